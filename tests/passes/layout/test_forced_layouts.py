@@ -5,14 +5,16 @@ import pytest
 from meshc import MeshcError
 from meshc.ir.placement import schedule_of
 from meshc.passes.graph import GRAPH_PASSES
-from meshc.passes.layout import layout_passes
-from meshc.passes.layout.layouts import spell
+from meshc.passes.layout import LEVELS, layout_passes
+from meshc.passes.layout.conversions import Conversion
+from meshc.passes.layout.layouts import layout_of, spell
 from meshc.passes.layout.requests import parse_request
 from meshc.passes.layout.split_layout_changes import CompoundComponents, single_steps
+from meshc.targets import Quirk
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import DataFormat, Grid, MemorySpace
 from meshc_dialects.support import ElementType, TensorType, type_of
-from passes.layout.programs import N150, Graph, Replay, layout_named, lower, op_named
+from passes.layout.programs import N150, Graph, Replay, layout_named, lower, n150_with, op_named
 
 
 def mlp(rows=256, node="fc1"):
@@ -203,3 +205,15 @@ def test_any_change_of_layout_splits_into_steps_that_change_one_thing():
         assert steps[-1] == result
         for before, after in itertools.pairwise([source, *steps]):
             assert sum(vars(CompoundComponents.between(before, after)).values()) == 1
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_a_target_with_the_quirk_gets_only_single_steps(level):
+    def most_changes(**changes):
+        program = lower(mlp(), n150_with(**changes), level=level, forced_layouts=["fc1=row_major"])
+        conversions = (op for op in program.ops() if isinstance(op, Conversion))
+        ends = ((layout_of(op.input), layout_of(op.result)) for op in conversions)
+        return max(sum(vars(CompoundComponents.between(*pair)).values()) for pair in ends)
+
+    assert most_changes() > 1
+    assert most_changes(quirks={Quirk.SINGLE_STEP_LAYOUT_CHANGES}) == 1

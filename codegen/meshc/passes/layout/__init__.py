@@ -66,6 +66,7 @@ def layout_passes(
         PlaceOnDevice(),
         ChooseFormats(dtype_for(target, dtype), str(parse_fidelity(fidelity or "exact"))),
         ForceLayouts(tuple(forced_layouts)) if forced_layouts else None,
+        SplitLayoutChanges() if by_single_steps else None,
         PlanLayouts(level, reshards=not by_single_steps),
         ChooseIntrinsics(tuple(intrinsics), data_tiled),
         InsertDeallocations(),
