@@ -62,12 +62,14 @@ dialects:
 
       MathFidelity:
         summary: How many phases the 5x7-bit multiplier spends on each product.
+        table: {function: fidelity_phases, returns: int, summary: The phases that a product costs.}
         cases:
-          LoFi: {value: 0, spelling: lofi, summary: The high bits of both operands.}
-          HiFi2: {value: 2, spelling: hifi2, summary: Adds the low bits of the right operand.}
-          HiFi3: {value: 3, spelling: hifi3, summary: Adds the low bits of the left operand.}
-          HiFi4: {value: 4, spelling: hifi4, summary: Adds the product of both low parts.}
-          Exact: {value: 5, spelling: exact, summary: Operands are multiplied as they are stored.}
+          LoFi: {value: 0, spelling: lofi, data: 1, summary: The high bits of both operands.}
+          HiFi2: {value: 2, spelling: hifi2, data: 2, summary: Adds the low bits of the right operand.}
+          HiFi3: {value: 3, spelling: hifi3, data: 3, summary: Adds the low bits of the left operand.}
+          HiFi4: {value: 4, spelling: hifi4, data: 4, summary: Adds the product of both low parts.}
+          Exact:
+            {value: 5, spelling: exact, data: 4, summary: Operands are multiplied as they are stored.}
 
       ReduceKind:
         summary: How several values combine into one.
@@ -428,6 +430,18 @@ dialects:
         returns: int
         value: round_up(matrix_columns(shape), page_side(layout))
 
+      takes_formats:
+        summary: Whether the device's number formats can stand in for an element type.
+        parameters: {element: element_type}
+        returns: bool
+        value: is_float(element) and element != ElementType.f64
+
+      is_block_format:
+        summary: Whether neighbouring values share an exponent.
+        parameters: {format: DataFormat}
+        returns: bool
+        value: format in [DataFormat.Bfp8, DataFormat.Bfp4]
+
       tile_bytes:
         summary: The bytes that 32x32 stored values take, shared exponents included.
         parameters: {element: element_type, format: DataFormat}
@@ -517,6 +531,12 @@ dialects:
                 - (window.kernel[i] - 1) * window.dilations[i] - 1) // window.strides[i] + 1)
            for i in range(len(window.image))]
 
+      is_depthwise:
+        summary: Whether each output channel of a convolution reads just one input channel, its own.
+        parameters: {groups: int, inputs: int, outputs: int}
+        returns: bool
+        value: 1 < groups and groups == inputs and groups == outputs
+
       snake_step:
         summary: The row-major index of a step of the walk that turns at the end of every row.
         parameters: {step: int, columns: int}
@@ -560,6 +580,15 @@ dialects:
         parameters: {groups: ChipGroups}
         returns: int
         value: prod([groups.mesh[axis] for axis in groups.axes])
+
+      collective_timing:
+        summary: The constants by which a collective's time is estimated, given the op's name.
+        parameters: {timing: Timing, op: string}
+        returns: CollectiveTiming
+        value: >-
+          timing.exchange if op == "all_to_all" or op == "collective_permute"
+          else timing.reduce if op == "reduce_scatter" or op == "all_reduce"
+          else timing.gather
 
       shard_counts:
         summary: Into how many pieces `mesh_shard` cuts each dimension of a tensor.
@@ -838,7 +867,7 @@ dialects:
             message: "sharded layouts, and no others, have a shard, but this one is {memory}"
           - require: space != MemorySpace.Dram or memory != TensorMemoryLayout.BlockSharded
             message: DRAM cannot be block_sharded; use l1, or shard by height or width
-          - require: page == PageLayout.Tile or format not in [DataFormat.Bfp8, DataFormat.Bfp4]
+          - require: page == PageLayout.Tile or not is_block_format(format)
             message: "{format} exists only in tiles; use the tile page layout, or bf16"
           - require: >-
               shard is None or page != PageLayout.Tile
@@ -846,11 +875,11 @@ dialects:
             message: both sides of a tiled shard must be multiples of 32
           - require: >-
               packing is None
-              or (page == PageLayout.Tile and format not in [DataFormat.Bfp8, DataFormat.Bfp4]
+              or (page == PageLayout.Tile and not is_block_format(format)
                   and mnk_shape(packing)[1:] == [32, 32])
             message: only tiles without shared exponents are packed, with N and K unrolled to 32
         tensor_checks:
-          - require: format == DataFormat.Native or (is_float(element) and element != ElementType.f64)
+          - require: format == DataFormat.Native or takes_formats(element)
             message: "{format} holds floats of up to 32 bits, not {element}; use the native format"
           - require: >-
               shard is None or memory != TensorMemoryLayout.HeightSharded
@@ -1534,7 +1563,8 @@ dialects:
         results:
           result: {element: T, shape: shape}
         checks:
-          - require: prod(shape) == prod(input.shape)
+          - &keeps_elements
+            require: prod(shape) == prod(input.shape)
             message: "{input.shape} and {shape} hold different numbers of elements"
           - require: input.layout == result.layout
             message: a view keeps the layout of its input
@@ -1558,8 +1588,7 @@ dialects:
         results:
           result: {element: T, shape: shape}
         checks:
-          - require: prod(shape) == prod(input.shape)
-            message: "{input.shape} and {shape} hold different numbers of elements"
+          - *keeps_elements
 
       transpose:
         summary: Dimension i of the result is dimension `permutation[i]` of the input.
@@ -1662,7 +1691,8 @@ dialects:
         results:
           result: {element: T, shape: "input.shape[:axis] + indices.shape + input.shape[axis + 1:]"}
         checks:
-          - require: 0 <= axis and axis < input.rank
+          - &axis_exists
+            require: 0 <= axis and axis < input.rank
             message: "axis {axis} is not a dimension of {input.shape}"
 
       scatter:
@@ -1707,11 +1737,14 @@ dialects:
         results:
           result: {element: T, shape: [..., m, n]}
         checks:
-          - require: epilogue.inputs == 1 + len(extras)
+          - &epilogue_gets_extras
+            require: epilogue.inputs == 1 + len(extras)
             message: "the epilogue takes {epilogue.inputs} inputs, but gets {1 + len(extras)}"
-          - require: len(epilogue.steps) == 0 or result.element == ElementType.f32
+          - &epilogue_runs_in_f32
+            require: len(epilogue.steps) == 0 or result.element == ElementType.f32
             message: "an epilogue runs in f32, not {result.element}"
-          - require: all(broadcasts_to(extra.shape, result.shape) for extra in extras)
+          - &extras_broadcast
+            require: all(broadcasts_to(extra.shape, result.shape) for extra in extras)
             message: "every extra must broadcast to the result's shape {result.shape}"
 
       conv:
@@ -1747,12 +1780,9 @@ dialects:
             message: "the weight needs {prod(window.kernel) * (input.shape[2] // groups)} rows"
           - require: bias is None or bias.shape == [weight.shape[1]]
             message: "the bias needs {weight.shape[1]} values, one per output channel"
-          - require: epilogue.inputs == 1 + len(extras)
-            message: "the epilogue takes {epilogue.inputs} inputs, but gets {1 + len(extras)}"
-          - require: len(epilogue.steps) == 0 or result.element == ElementType.f32
-            message: "an epilogue runs in f32, not {result.element}"
-          - require: all(broadcasts_to(extra.shape, result.shape) for extra in extras)
-            message: "every extra must broadcast to the result's shape {result.shape}"
+          - *epilogue_gets_extras
+          - *epilogue_runs_in_f32
+          - *extras_broadcast
 
       attention:
         summary: >-
@@ -1859,8 +1889,7 @@ dialects:
           result: {element: T, shape: "with_size(input.shape, axis, 1)"}
         flops: prod(input.shape)
         checks:
-          - require: 0 <= axis and axis < input.rank
-            message: "axis {axis} is not a dimension of {input.shape}"
+          - *axis_exists
 
       scan:
         summary: Each element becomes the combination of itself and those before it in its row.
@@ -1989,9 +2018,7 @@ dialects:
             element: T
             shape: with_size(input.shape, axis, input.shape[axis] * group_size(groups))
         checks:
-          - &axis_exists
-            require: 0 <= axis and axis < input.rank
-            message: "axis {axis} is not a dimension of {input.shape}"
+          - *axis_exists
 
       reduce_scatter:
         summary: Combines a group's tensors, and leaves member i with slice i of one dimension.
@@ -2106,7 +2133,8 @@ dialects:
           result: {element: element, shape: [...]}
         flops: prod(result.shape) * len(chain.steps)
         checks:
-          - require: chain.inputs == len(inputs)
+          - &chain_gets_inputs
+            require: chain.inputs == len(inputs)
             message: "the chain takes {chain.inputs} inputs, but gets {len(inputs)}"
 
       where:
@@ -2394,8 +2422,7 @@ dialects:
         checks:
           - require: len(shape) == 3 and shape[0] >= 1 and input.shape[2] % shape[0] == 0
             message: "{shape} is not [groups, rows, columns] for {input.shape[2]} channels"
-          - require: input.shape[1] == prod(window.image)
-            message: "the input has {input.shape[1]} pixels, but the window's image is {window.image}"
+          - *pixels_match_window
           - require: >-
               shape[1] >= input.shape[0] * prod(window_positions(window))
               and shape[2] >= prod(window.kernel) * (input.shape[2] // shape[0])
@@ -2573,7 +2600,6 @@ dialects:
         attributes:
           chain: {type: Chain, default: {}}
         checks:
-          - require: chain.inputs == len(inputs)
-            message: "the chain takes {chain.inputs} inputs, but gets {len(inputs)}"
+          - *chain_gets_inputs
           - require: all(each.shape in [output.shape, [1, output.shape[1]]] for each in inputs)
             message: "every input must have the shape {output.shape}, or be one row of it"

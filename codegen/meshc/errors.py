@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TypeVar
+
+Choice = TypeVar("Choice")
 
 
 class MeshcError(Exception):
@@ -23,6 +26,15 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     by_folded_case = {choice.casefold(): choice for choice in choices}
     close = get_close_matches(word.casefold(), by_folded_case, n=1)
     return f"; did you mean '{by_folded_case[close[0]]}'?" if close else ""
+
+
+def choice_among(choices: Iterable[Choice], option: str, text: str) -> Choice:
+    """The choice that an option's text spells, in any letter case."""
+    known = {str(choice): choice for choice in choices}
+    if (word := str(text).casefold()) not in known:
+        hint = did_you_mean(word, known)
+        raise MeshcError(f"{option} {text}: the choices are {', '.join(known)}{hint}")
+    return known[word]
 
 
 def printable(text: str) -> str:

@@ -70,7 +70,7 @@ def require_source(model: Model | Program) -> None:
 
 
 def passes_for(options: Options, repeated: Sequence[str] = ()) -> tuple[Pass, ...]:
-    target = _target_of(options)
+    target = load_target(options.target)
     if target.core_array:
         _refuse_tile_options(options, target)
         return *placement_passes(target), *array_passes(target, dtype=options.dtype)
@@ -150,16 +150,12 @@ def _refuse_tile_options(options: Options, target: Target) -> None:
             raise MeshcError(f"leave out --{name}: {target.name} is an array, which {reason}")
 
 
-def _target_of(options: Options) -> Target:
-    return options.target if isinstance(options.target, Target) else load_target(options.target)
-
-
 def _load_copy(model: Model, options: Options) -> tuple[Program, list[str]]:
     """A model whose batch is fixed may take just one stamp's share of some samples: those named."""
     try:
         return _load(model, options), []
     except MeshcError:
-        stamps = available_chips(_target_of(options), options.mesh, options.submesh).offsets
+        stamps = available_chips(load_target(options.target), options.mesh, options.submesh).offsets
         if share := first_share(options.sample_inputs, len(stamps)):
             with suppress(MeshcError):
                 samples = {**options.sample_inputs, **share}

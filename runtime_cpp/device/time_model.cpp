@@ -32,13 +32,6 @@ Estimate time_on_chip(const Chip& chip, const Load& load) {
   return time;
 }
 
-const CollectiveTiming& timing_of_collective(const Timing& timing, const OpStatistics& op) {
-  if (op.op == "all_to_all" || op.op == "collective_permute") {
-    return timing.exchange;
-  }
-  return op.op == "reduce_scatter" || op.op == "all_reduce" ? timing.reduce : timing.gather;
-}
-
 double efficiency_of(const CollectiveTiming& timing, const Exchange& exchange) {
   return exchange.topology == Topology::Ring ? timing.ring_efficiency
          : exchange.steps.size() == 1        ? timing.pair_efficiency
@@ -48,7 +41,7 @@ double efficiency_of(const CollectiveTiming& timing, const Exchange& exchange) {
 /// The first chunk travels hop by hop. The rest streams behind it, as fast as links and chips let
 /// it.
 Estimate time_of_collective(const Chip& chip, const Mesh& mesh, const OpStatistics& op) {
-  const CollectiveTiming& timing = timing_of_collective(chip.timing, op);
+  const CollectiveTiming timing = collective_timing(chip.timing, op.op);
   const double steps = op.exchange.steps.size();
   const double bytes = op.counters.busiest_ethernet_bytes;
 

@@ -30,25 +30,6 @@ struct QueryTile {
   StreamingWriter<float>::Open output;
 };
 
-/// Some columns of the result that belong to one head, and the operands' columns behind them.
-struct HeadPart {
-  Int head;
-  Interval result;
-  Interval query;
-  Interval key;
-  Interval value;
-};
-
-/// Calls `visit(piece)` for the pieces of an interval between multiples of `side`.
-template <class Visit>
-void for_each_part(Interval whole, Int side, Visit visit) {
-  for (Int first = whole.first; first < whole.end;) {
-    const Int end = std::min(whole.end, first - first % side + side);
-    visit(Interval{first, end});
-    first = end;
-  }
-}
-
 int narrow(Int count) {
   return static_cast<int>(count);
 }
@@ -60,12 +41,12 @@ class Attention {
   void run();
 
  private:
-  HeadPart part_from(Int column, Int end) const;
   void attend(std::span<QueryTile> tiles, const HeadPart& part);
   void score(QueryTile& tile, const HeadPart& part, Interval step, Interval keys);
   void load_queries(QueryTile& tile, Interval columns);
   bool count_keys(QueryTile& tile, Interval keys, Interval columns, const float* carry);
   bool count_values(QueryTile& tile, Interval keys, Interval columns);
+  void count_tile_products(Interval keys, Interval columns);
   void multiply_by_keys(QueryTile& tile, Interval keys, Interval columns, const float* carry);
   void add_values(QueryTile& tile, const HeadPart& part, Interval keys);
   bool adds_nothing(const QueryTile& tile, const HeadPart& part, Interval keys, QueryRow* scores);
@@ -148,30 +129,11 @@ void Attention::run() {
     }
 
     for (Int column = columns.first; column < columns.end;) {
-      const HeadPart part = part_from(column, columns.end);
+      const HeadPart part = plan_.part_from(column, columns.end);
       attend(tiles, part);
       column = part.result.end;
     }
   }
-}
-
-HeadPart Attention::part_from(Int column, Int end) const {
-  const Heads& heads = plan_.heads;
-  const Int value_size = plan_.result.columns / heads.count;
-  const Int head = column / value_size;
-  const Int query = heads.query.first + head * heads.query.stride;
-  const Int key = heads.key.first + head / heads.group * heads.key.stride;
-  const Int value =
-      heads.value.first + head / heads.group * heads.value.stride + column % value_size;
-
-  // Values that take more tiles than a step has are done in parts, each with the scores anew.
-  const Int count = std::min({end - column, (head + 1) * value_size - column,
-                              plan_.schedule.step_columns * kTileSide - value % kTileSide});
-  return {head,
-          {column, column + count},
-          {query, query + heads.size},
-          {key, key + heads.size},
-          {value, value + count}};
 }
 
 void Attention::attend(std::span<QueryTile> tiles, const HeadPart& part) {
@@ -253,7 +215,7 @@ void Attention::load_queries(QueryTile& tile, Interval columns) {
 /// True if an intrinsic's lanes have computed the product as well.
 bool Attention::count_keys(QueryTile& tile, Interval keys, Interval columns, const float* carry) {
   if (!units_) {
-    core_.count_products(keys.tiles().size() * tiles_for(columns.size()), phases(plan_.fidelity));
+    count_tile_products(keys, columns);
     return false;
   }
   return units_->multiply_keys(
@@ -264,12 +226,17 @@ bool Attention::count_keys(QueryTile& tile, Interval keys, Interval columns, con
 /// Likewise.
 bool Attention::count_values(QueryTile& tile, Interval keys, Interval columns) {
   if (!units_) {
-    core_.count_products(keys.tiles().size() * tiles_for(columns.size()), phases(plan_.fidelity));
+    count_tile_products(keys, columns);
     return false;
   }
   const float* carry = tile.has_sums ? tile.softmax.carry() : nullptr;
   return units_->multiply_values(
       core_, {scores_, narrow(tile.queries.size()), values_, keys, columns, carry, tile.sums});
+}
+
+void Attention::count_tile_products(Interval keys, Interval columns) {
+  core_.count_products(keys.tiles().size() * tiles_for(columns.size()),
+                       fidelity_phases(plan_.fidelity));
 }
 
 void Attention::multiply_by_keys(QueryTile& tile, Interval keys, Interval columns,

@@ -6,6 +6,24 @@
 
 namespace meshc {
 
+HeadPart AttentionPlan::part_from(Int column, Int end) const {
+  const Int value_size = result.columns / heads.count;
+  const Int head = column / value_size;
+  const Int query = heads.query.first + head * heads.query.stride;
+  const Int key = heads.key.first + head / heads.group * heads.key.stride;
+  const Int value =
+      heads.value.first + head / heads.group * heads.value.stride + column % value_size;
+
+  // Values that take more tiles than a step has are done in parts, each with the scores anew.
+  const Int count = std::min({end - column, (head + 1) * value_size - column,
+                              schedule.step_columns * kTileSide - value % kTileSide});
+  return {head,
+          {column, column + count},
+          {query, query + heads.size},
+          {key, key + heads.size},
+          {value, value + count}};
+}
+
 ScoreMasker::ScoreMasker(Core& core, const AttentionPlan& plan)
     : core_(core),
       plan_(plan),

@@ -8,31 +8,20 @@
 #include "kernels/chain.h"
 #include "kernels/fidelity.h"
 #include "ops/broadcast.h"
+#include "ops/interval.h"
 #include "ops/run.h"
 
 namespace meshc {
 
 enum AttentionOperand : std::size_t { kQuery, kKey, kValue, kFirstMask };
 
-/// Neighbouring rows or columns of a matrix.
-struct Interval {
-  Int first = 0;
-  Int end = 0;
-
-  bool operator==(const Interval&) const = default;
-
-  Int size() const { return end - first; }
-
-  Interval operator&(Interval other) const {
-    return {std::max(first, other.first), std::min(end, other.end)};
-  }
-
-  /// The numbers of the tiles that hold it.
-  Interval tiles() const { return {first / kTileSide, tiles_for(end)}; }
-
-  static Interval of_tiles(Int first, Int count = 1) {
-    return {first * kTileSide, (first + count) * kTileSide};
-  }
+/// Some columns of the result that belong to one head, and the operands' columns behind them.
+struct HeadPart {
+  Int head;
+  Interval result;
+  Interval query;
+  Interval key;
+  Interval value;
 };
 
 /// What all cores have in common.
@@ -42,6 +31,9 @@ struct AttentionPlan {
     const Interval all{0, keys};
     return band ? all & Interval{queries.first - band->behind, queries.end + band->ahead} : all;
   }
+
+  /// As many of the result's columns before `end` as one step can take of one head.
+  HeadPart part_from(Int column, Int end) const;
 
   const Schedule& schedule;
   const Geometry& result;

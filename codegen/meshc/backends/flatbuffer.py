@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from meshc.backends.laid_out import LaidOutProgram, layout_of
 from meshc.custom import CustomOps
 from meshc.ir.placement import addresses_of, schedule_of
+from meshc.ir.traits import is_view
 from meshc_dialects import meshc as ops
 from meshc_dialects.array import flatbuffer as array_tables
 from meshc_dialects.meshc import flatbuffer as tables
@@ -155,7 +156,7 @@ def _numbered(group: SSAValue | tuple[SSAValue, ...] | None, numbers: _Numbers) 
 
 def _placements(op: SpecOp) -> list[_Fields]:
     layouts = [layout_of(result) for result in op.results]
-    if not layouts or "view" in op.definition.traits:
+    if not layouts or is_view(op):
         return [{"layout": layout, "address": None} for layout in layouts]
 
     return [

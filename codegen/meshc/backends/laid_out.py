@@ -11,7 +11,6 @@ from meshc.custom import NO_CUSTOM_OPS, CustomOps
 from meshc.errors import MeshcError
 from meshc.ir.placement import format_notes
 from meshc.ir.program import Program
-from meshc.ir.recipes import is_recipe
 from meshc.ir.weights import WeightStore
 from meshc_dialects import meshc as ops
 from meshc_dialects.array import CoreArray, DesignSetup
@@ -45,7 +44,7 @@ class LaidOutProgram:
         if program.target is None or program.memory_plan is None:
             raise MeshcError(f"the program has no target or no memory plan; {_NOT_LAID_OUT}")
 
-        placed = [op for op in program.ops() if not any(map(is_recipe, op.results))]
+        placed = program.running_ops()
         calls = tuple(op for op in placed if not isinstance(op, ops.WeightOp))
         return cls(
             target=program.target_name,

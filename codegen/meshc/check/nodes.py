@@ -17,7 +17,6 @@ from meshc.frontends import ModelSource
 from meshc.frontends.onnx.graphs import schedule, values_read
 from meshc.ir.arrays import Array
 from meshc.ir.program import Program
-from meshc.ir.recipes import is_recipe
 
 
 @dataclass(frozen=True)
@@ -117,9 +116,7 @@ class NodeProbe:
 
 def _groups(program: Program, names: Collection[str]) -> dict[str, str]:
     """For each node that leaves work for the device, the node whose op does that work."""
-    running = {
-        op.node for op in program.ops() if op.operands and not any(map(is_recipe, op.results))
-    }
+    running = {op.node for op in program.running_ops() if op.operands}
     heirs = {node: heir for node, heir in program.merged_nodes.items() if heir in running}
     heirs |= {node: node for node in running}
 

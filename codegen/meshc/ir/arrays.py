@@ -2,44 +2,27 @@
 
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
 from meshc.errors import MeshcError
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import ElementType, is_float
+from meshc_dialects.support.numerics import DTYPES, ELEMENTS
 
 Array: TypeAlias = npt.NDArray[Any]
 
-_DTYPES: dict[ElementType, np.dtype[Any]] = {
-    ElementType.bool: np.dtype(np.bool_),
-    ElementType.i8: np.dtype(np.int8),
-    ElementType.i16: np.dtype(np.int16),
-    ElementType.i32: np.dtype(np.int32),
-    ElementType.i64: np.dtype(np.int64),
-    ElementType.u8: np.dtype(np.uint8),
-    ElementType.u16: np.dtype(np.uint16),
-    ElementType.u32: np.dtype(np.uint32),
-    ElementType.u64: np.dtype(np.uint64),
-    ElementType.f16: np.dtype(np.float16),
-    ElementType.bf16: np.dtype(ml_dtypes.bfloat16),
-    ElementType.f32: np.dtype(np.float32),
-    ElementType.f64: np.dtype(np.float64),
-}
-_ELEMENTS = {dtype: element for element, dtype in _DTYPES.items()}
-
 
 def numpy_dtype(element: ElementType) -> np.dtype[Any]:
-    return _DTYPES[element]
+    return DTYPES[element]
 
 
 def element_type_of(dtype: npt.DTypeLike) -> ElementType:
     native = np.dtype(dtype).newbyteorder("=")
-    if native not in _ELEMENTS:
-        known = ", ".join(str(dtype) for dtype in _ELEMENTS)
+    if native not in ELEMENTS:
+        known = ", ".join(str(dtype) for dtype in ELEMENTS)
         raise MeshcError(f"{native} elements are not supported; convert them to one of {known}")
-    return _ELEMENTS[native]
+    return ELEMENTS[native]
 
 
 def is_uniform(array: Array) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 from xdsl.ir import Operation, SSAValue
 
-from meshc.ir.arrays import constant_from, element_type_of, is_uniform
+from meshc.ir.arrays import constant_from, element_type_of, is_uniform, numpy_dtype
 from meshc.ir.program import Program
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import ElementType, SpecOp, type_of
@@ -57,6 +57,23 @@ class Builder:
         if type_of(value).shape == tuple(shape):
             return value
         return self.emit(ops.BroadcastOp(value, shape=tuple(shape)))
+
+    def pad_with_zeros(self, value: SSAValue, axis: int, size: int) -> SSAValue:
+        """Lengthens one dimension to a size."""
+        type = type_of(value)
+        if type.shape[axis] == size:
+            return value
+
+        shape = ops.with_size(type.shape, axis, size - type.shape[axis])
+        zeros = self.constant(np.broadcast_to(np.zeros((), numpy_dtype(type.element)), shape))
+        return self.emit(ops.ConcatOp([value, zeros], axis=axis))
+
+    def crop(self, value: SSAValue, shape: Sequence[int]) -> SSAValue:
+        """Keeps the start of each dimension."""
+        if type_of(value).shape == tuple(shape):
+            return value
+        starts, steps = (0,) * len(shape), (1,) * len(shape)
+        return self.emit(ops.SliceOp(value, starts=starts, steps=steps, shape=tuple(shape)))
 
     def cast(self, value: SSAValue, element: ElementType) -> SSAValue:
         if type_of(value).element == element:

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from xdsl.ir import Operation, SSAValue
 
+from meshc.targets.array import MEMORY_ROW, SHIM_ROW
 from meshc_dialects import array
 from meshc_dialects.array import DmaPattern, FifoOwner, TilePosition
 from meshc_dialects.meshc import ArrayLayout, MemorySpace
@@ -81,7 +82,7 @@ def spell_owner(owner: FifoOwner) -> str:
 
 
 def spell_tile(tile: TilePosition) -> str:
-    kind = {0: "shim", 1: "memory"}.get(tile.row, "core")
+    kind = {SHIM_ROW: "shim", MEMORY_ROW: "memory"}.get(tile.row, "core")
     return f"{kind} tile ({tile.column}, {tile.row})"
 
 

@@ -12,7 +12,7 @@ from xdsl.utils.exceptions import DiagnosticException
 from meshc.errors import MeshcError
 from meshc.ir.designs import verify_launch, verify_structure
 from meshc.ir.meshes import check_against
-from meshc.ir.recipes import reconsider
+from meshc.ir.recipes import is_recipe, reconsider
 from meshc.ir.weights import WeightStore
 from meshc.plans import Planning
 from meshc.targets.mesh import ONE_CHIP
@@ -55,6 +55,10 @@ class Program:
     def ops(self) -> list[SpecOp]:
         """The ops in order, as a list that later edits leave alone."""
         return [op for op in self.block.ops if isinstance(op, SpecOp)]
+
+    def running_ops(self) -> list[SpecOp]:
+        """The same, without the ops of recipes."""
+        return [op for op in self.ops() if not any(map(is_recipe, op.results))]
 
     @property
     def designs(self) -> list[DesignOp]:

@@ -12,8 +12,7 @@ from meshc.report.figures import (
     share,
     total_ns,
 )
-from meshc.targets.estimates import ALL_PHASES
-from meshc_dialects.meshc import OPS
+from meshc_dialects.meshc import OPS, MathFidelity, fidelity_phases
 
 NOTABLE_SHARE = 0.03
 FEW_CORES = 0.25
@@ -137,8 +136,8 @@ def only_moves(op: Statistics) -> bool:
 
 
 def _multiplies_in_all_phases(op: Statistics) -> bool:
-    products: int = op["load"]["products"]
-    return op["bound"] == "compute" and 0 < ALL_PHASES * products <= op["load"]["product_phases"]
+    all_phases: int = fidelity_phases(MathFidelity.Exact) * op["load"]["products"]
+    return op["bound"] == "compute" and 0 < all_phases <= op["load"]["product_phases"]
 
 
 def _waits_for_data(op: Statistics) -> bool:

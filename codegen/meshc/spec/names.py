@@ -55,10 +55,10 @@ RESERVED_OP_MEMBERS = words("""
     add_region attribute_values attributes body clone clone_without_regions create definition detach
     detach_region dialect_name drop_all_references emit_error erase evaluate flops get_attr_or_prop
     get_region_index get_toplevel_object get_trait get_traits_of_type has_trait is_ancestor
-    is_before_in_block is_structurally_equivalent layouts location name next_op node operand_groups
-    operand_types operands parent parent_block parent_node parent_op parent_region parse prev_op
-    print properties rebuild regions result_types results successor_uses successors traits verify
-    walk walk_blocks staticmethod numerics np verifiers
+    is_before_in_block is_structurally_equivalent layouts location name next_op node
+    operand_definitions operand_groups operand_types operands parent parent_block parent_node
+    parent_op parent_region parse prev_op print properties rebuild regions result_types results
+    successor_uses successors traits verify walk walk_blocks staticmethod numerics np verifiers
 """)
 
 _STYLES = {

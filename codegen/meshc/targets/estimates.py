@@ -3,19 +3,25 @@
 The runtime has the last word: see runtime_cpp/device/time_model.cpp, and docs/time.md.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from meshc_dialects.meshc import Chip, CollectiveTiming, MathFidelity, Mesh, Topology
+from meshc.targets.gateways import Gateways
+from meshc.targets.paths import Path
+from meshc_dialects.meshc import (
+    Chip,
+    CollectiveTiming,
+    Mesh,
+    Topology,
+    collective_timing,
+)
+from meshc_dialects.support import ceil_div
 
 Amount: TypeAlias = Any
 """A number, or a NumPy array of them, with which the planner tries many loads at once."""
-
-ALL_PHASES = 4
-_FEWER_PHASES = {MathFidelity.LoFi: 1, MathFidelity.HiFi2: 2, MathFidelity.HiFi3: 3}
 
 
 @dataclass(frozen=True)
@@ -48,10 +54,18 @@ class Exchange:
     steps: int
     busiest_bytes: int
 
+    @classmethod
+    def along(cls, path: Path, op: str, links: int, least_bytes: float) -> Self:
+        """`least_bytes` are those of the smaller of the op's two tensors, on one chip."""
+        crossings: float = path.chips - 1
+        if op == "all_to_all":
+            crossings = (path.chips // 2) * ceil_div(path.chips, 2) / path.chips
+        elif op in ("collective_permute", "collective_broadcast"):
+            crossings = 1
 
-def phases_of(fidelity: MathFidelity) -> int:
-    """How often the matrix engine passes over a product of two tiles."""
-    return _FEWER_PHASES.get(fidelity, ALL_PHASES)
+        directions = 2 if path.topology == Topology.Ring else 1
+        busiest_bytes = round(crossings * least_bytes / directions)
+        return cls(op, path.topology, links, path.steps, busiest_bytes)
 
 
 def op_ns(chip: Chip, load: Load) -> Amount:
@@ -59,8 +73,23 @@ def op_ns(chip: Chip, load: Load) -> Amount:
     return chip.timing.launch_ns + _on_chip_ns(chip, load)
 
 
+def with_host_ns(chip: Chip, mesh: Mesh, gateways: Gateways, load: Load) -> Amount:
+    """Chips without PCIe share that of another, which they reach over Ethernet."""
+    shared = replace(
+        load,
+        upload_bytes=load.upload_bytes * gateways.most_chips,
+        download_bytes=load.download_bytes * gateways.most_chips,
+    )
+    if gateways.hops == 0:
+        return op_ns(chip, shared)
+
+    relayed = (load.upload_bytes + load.download_bytes) * gateways.most_relayed
+    relaying = gateways.hops * mesh.hop_ns + relayed / mesh.link_gb_per_s
+    return np.maximum(op_ns(chip, shared), chip.timing.launch_ns + relaying)
+
+
 def collective_ns(chip: Chip, mesh: Mesh, load: Load, exchange: Exchange) -> Amount:
-    timing = _timing_of(exchange.op, chip)
+    timing = collective_timing(chip.timing, exchange.op)
     rate = exchange.links * mesh.link_gb_per_s
     first_chunks = min(exchange.busiest_bytes, exchange.steps * chip.timing.chunk_bytes)
 
@@ -97,12 +126,6 @@ def _moving_ns(chip: Chip, load: Load) -> Amount:
         over_pcie / chip.pcie_gb_per_s,
     )
     return reduce(np.maximum, times)
-
-
-def _timing_of(op: str, chip: Chip) -> CollectiveTiming:
-    if op in ("all_to_all", "collective_permute"):
-        return chip.timing.exchange
-    return chip.timing.reduce if op in ("reduce_scatter", "all_reduce") else chip.timing.gather
 
 
 def _efficiency(timing: CollectiveTiming, exchange: Exchange) -> float:

@@ -22,8 +22,12 @@ def target_names() -> list[str]:
     return sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
 
 
-def load_target(name_or_path: str | os.PathLike[str]) -> Target:
-    path = target_file(name_or_path)
+def load_target(source: str | os.PathLike[str] | Target) -> Target:
+    """Takes a built-in name, a path, or a target that is loaded already."""
+    if isinstance(source, Target):
+        return source
+
+    path = target_file(source)
     root = read_entries(path)
 
     # A newer file is better told so than that its keys are unknown.

@@ -183,8 +183,7 @@ void verify(const TileLayout& self) {
     throw spec::failure("DRAM cannot be block_sharded; use l1, or shard by height or width");
   }
 
-  if (self.page != PageLayout::Tile &&
-      spec::contains(std::vector<DataFormat>{DataFormat::Bfp8, DataFormat::Bfp4}, self.format)) {
+  if (self.page != PageLayout::Tile && is_block_format(self.format)) {
     throw spec::failure("{} exists only in tiles; use the tile page layout, or bf16", self.format);
   }
 
@@ -197,7 +196,7 @@ void verify(const TileLayout& self) {
 
   if (self.packing.has_value() &&
       (self.page != PageLayout::Tile ||
-       spec::contains(std::vector<DataFormat>{DataFormat::Bfp8, DataFormat::Bfp4}, self.format) ||
+       is_block_format(self.format) ||
        spec::slice(mnk_shape(static_cast<Mma>(*self.packing)), 1) != Ints{32, 32})) {
     throw spec::failure(
         "only tiles without shared exponents are packed, with N and K unrolled to " "32");
@@ -1472,6 +1471,14 @@ Int storage_width(const Ints& shape, const TileLayout& layout) {
   return round_up(matrix_columns(shape), page_side(layout));
 }
 
+bool takes_formats(ElementType element) {
+  return spec::is_float(element) && element != ElementType::F64;
+}
+
+bool is_block_format(DataFormat format) {
+  return spec::contains(std::vector<DataFormat>{DataFormat::Bfp8, DataFormat::Bfp4}, format);
+}
+
 Int tile_bytes(ElementType element, DataFormat format) {
   return format == DataFormat::Bfp4 ? 576
          : format == DataFormat::Bfp8 ? 1088
@@ -1571,6 +1578,10 @@ Ints window_positions(const Window& window) {
       });
 }
 
+bool is_depthwise(Int groups, Int inputs, Int outputs) {
+  return 1 < groups && groups == inputs && groups == outputs;
+}
+
 Int snake_step(Int step, Int columns) {
   return spec::floor_mod(spec::floor_div(step, columns), 2) == 0 ? step
          : spec::fit(
@@ -1628,6 +1639,13 @@ Ints chip_order(const Grid& shape, MeshOrder order) {
 Int group_size(const ChipGroups& groups) {
   return spec::prod(
       spec::map(groups.axes, [&](Int axis) -> Int { return spec::at(groups.mesh, axis); }));
+}
+
+CollectiveTiming collective_timing(const Timing& timing, const std::string& op) {
+  return op == std::string("all_to_all") || op == std::string("collective_permute")
+             ? timing.exchange
+         : op == std::string("reduce_scatter") || op == std::string("all_reduce") ? timing.reduce
+         : timing.gather;
 }
 
 Ints shard_counts(Int rank, const ChipGroups& groups, const Ints& dims) {
@@ -1842,6 +1860,30 @@ bool widens_to(MmaElement stored, MmaElement wanted) {
 bool takes_operands(const Mma& mma, MmaElement a, MmaElement b) {
   return widens_to(a, spec::at(abc_element_types(mma), 0)) &&
          widens_to(b, spec::at(abc_element_types(mma), 1));
+}
+
+Int fidelity_phases(MathFidelity self) {
+  if (self == MathFidelity::LoFi) {
+    return 1;
+  }
+
+  if (self == MathFidelity::HiFi2) {
+    return 2;
+  }
+
+  if (self == MathFidelity::HiFi3) {
+    return 3;
+  }
+
+  if (self == MathFidelity::HiFi4) {
+    return 4;
+  }
+
+  if (self == MathFidelity::Exact) {
+    return 4;
+  }
+
+  throw spec::failure("this value is no MathFidelity");
 }
 
 Int element_bits(MmaElement self) {
@@ -2593,8 +2635,7 @@ void check_type(const TensorType& tensor_) {
     if (std::holds_alternative<TileLayout>(*tensor_.layout)) {
       const TileLayout& tile_layout_ = spec::narrow<TileLayout>(*tensor_.layout);
 
-      if (tile_layout_.format != DataFormat::Native &&
-          (!spec::is_float(tensor_.element) || tensor_.element == ElementType::F64)) {
+      if (tile_layout_.format != DataFormat::Native && !takes_formats(tensor_.element)) {
         throw spec::failure(
             "{} holds floats of up to 32 bits, not {}; use the native format",
             tile_layout_.format,

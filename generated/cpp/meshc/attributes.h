@@ -806,6 +806,12 @@ Int storage_height(const Ints& shape, const TileLayout& layout);
 /// The columns of two-dimensional storage, padding included.
 Int storage_width(const Ints& shape, const TileLayout& layout);
 
+/// Whether the device's number formats can stand in for an element type.
+bool takes_formats(ElementType element);
+
+/// Whether neighbouring values share an exponent.
+bool is_block_format(DataFormat format);
+
 /// The bytes that 32x32 stored values take, shared exponents included.
 Int tile_bytes(ElementType element, DataFormat format);
 
@@ -837,6 +843,9 @@ Ints with_size(const Ints& shape, Int axis, Int size);
 /// How many positions a window takes along each spatial dimension.
 Ints window_positions(const Window& window);
 
+/// Whether each output channel of a convolution reads just one input channel, its own.
+bool is_depthwise(Int groups, Int inputs, Int outputs);
+
 /// The row-major index of a step of the walk that turns at the end of every row.
 Int snake_step(Int step, Int columns);
 
@@ -852,6 +861,9 @@ Ints chip_order(const Grid& shape, MeshOrder order);
 
 /// How many chips each group has.
 Int group_size(const ChipGroups& groups);
+
+/// The constants by which a collective's time is estimated, given the op's name.
+CollectiveTiming collective_timing(const Timing& timing, const std::string& op);
 
 /// Into how many pieces `mesh_shard` cuts each dimension of a tensor.
 Ints shard_counts(Int rank, const ChipGroups& groups, const Ints& dims);
@@ -918,6 +930,9 @@ bool widens_to(MmaElement stored, MmaElement wanted);
 
 /// Whether an intrinsic multiplies an A and a B that are stored so.
 bool takes_operands(const Mma& mma, MmaElement a, MmaElement b);
+
+/// The phases that a product costs.
+Int fidelity_phases(MathFidelity self);
 
 /// The bits of one value, if fixed.
 Int element_bits(MmaElement self);

@@ -12,6 +12,7 @@ from meshc.backends.cpp.variables import name_tensors
 from meshc.backends.cpp.wrapping import Code, braces, call, definition, prefixed, wrap
 from meshc.backends.laid_out import LaidOutProgram, layout_of
 from meshc.ir.placement import addresses_of, schedule_of
+from meshc.ir.traits import is_view
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import SpecOp, type_of
 
@@ -92,7 +93,7 @@ class Statements:
     def _launch(self, op: SpecOp) -> Code:
         placements = self._placements(op)
         parts = [string_literal(op.node), braces(*placements) if placements[1:] else placements[0]]
-        if not _is_view(op):
+        if not is_view(op):
             parts.append(self.constants.name(schedule_of(op), op.definition.mnemonic))
         return braces(*parts)
 
@@ -101,14 +102,10 @@ class Statements:
         placements: list[Code] = []
         for index, layout in enumerate(map(layout_of, op.results)):
             parts = [self.constants.name(layout, op.definition.mnemonic)]
-            if not _is_view(op) and layout.space != ops.MemorySpace.Host:
+            if not is_view(op) and layout.space != ops.MemorySpace.Host:
                 parts.append(hex(addresses_of(op)[index]))
             placements.append(braces(*parts))
         return placements
-
-
-def _is_view(op: SpecOp) -> bool:
-    return "view" in op.definition.traits
 
 
 def _parameter(type: str, name: str, is_used: bool) -> str:

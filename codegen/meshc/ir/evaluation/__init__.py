@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 from meshc.ir.arrays import Array, numpy_dtype
 from meshc.ir.evaluation import attention, contractions, elementwise, movement, reductions
 from meshc.ir.evaluation.semantics import Function
+from meshc.ir.traits import has_formula
 from meshc_dialects.support import SpecOp, type_of
 
 _SEMANTICS = (
@@ -21,7 +22,7 @@ _SEMANTICS = (
 
 def can_evaluate(op: SpecOp) -> bool:
     """False for a user's op that has no formula, which only the runtime can compute."""
-    return type(op) in _SEMANTICS or "elementwise" in op.definition.traits
+    return type(op) in _SEMANTICS or has_formula(op)
 
 
 def evaluate_op(op: SpecOp, arrays: Mapping[SSAValue, Array]) -> list[Array]:

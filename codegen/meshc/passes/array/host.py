@@ -38,7 +38,7 @@ class AttachArray(Pass):
     target: Target | str = "npu1"
 
     def run(self, program: Program) -> None:
-        target = load_target(self.target) if isinstance(self.target, str) else self.target
+        target = load_target(self.target)
         if target.core_array is None:
             raise MeshcError(f"{target.name} is not an array; use attach-target for it")
 

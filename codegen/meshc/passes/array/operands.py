@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 
-import numpy as np
 from xdsl.ir import SSAValue
 
-from meshc.ir.arrays import array_from, numpy_dtype
+from meshc.ir.arrays import array_from
 from meshc.ir.builder import Builder
 from meshc.ir.recipes import is_recipe
 from meshc.passes.graph.matching import shape_of
@@ -100,16 +99,8 @@ def padded(builder: Builder, value: SSAValue, rows: int, columns: int) -> SSAVal
     if (own_rows, own_columns) != (rows, columns) and prod(batch) == 1 and not is_recipe(value):
         return _copied_rows(builder, value, own_rows, (rows, columns))
 
-    for axis, size in ((-1, columns), (-2, rows)):
-        type = type_of(value)
-        axis += type.rank
-        if missing := size - type.shape[axis]:
-            zero = np.zeros((), numpy_dtype(type.element))
-            zeros = builder.constant(
-                np.broadcast_to(zero, ops.with_size(type.shape, axis, missing))
-            )
-            value = builder.emit(ops.ConcatOp([value, zeros], axis=axis))
-    return value
+    value = builder.pad_with_zeros(value, len(batch) + 1, columns)
+    return builder.pad_with_zeros(value, len(batch), rows)
 
 
 def with_spare_rows(builder: Builder, value: SSAValue, rows: int, columns: int) -> SSAValue:
@@ -137,8 +128,7 @@ def trimmed(builder: Builder, value: SSAValue, rows: int, columns: int) -> SSAVa
     if prod(batch) == 1 and own_columns == columns:
         return builder.reshape(_copied_rows(builder, value, rows, (rows, columns)), shape)
 
-    starts, steps = (0,) * len(shape), (1,) * len(shape)
-    return builder.emit(ops.SliceOp(value, starts=starts, steps=steps, shape=shape))
+    return builder.crop(value, shape)
 
 
 def without_views(value: SSAValue) -> SSAValue:

@@ -25,10 +25,10 @@ from meshc.passes.array.operands import (
 )
 from meshc.passes.array.pack_peel import build_design
 from meshc.passes.array.tiling import Matrices, Product, Tiling, choose_tiling
+from meshc.passes.graph.contractions import Contraction
 from meshc.passes.graph.matching import shape_of
 from meshc.passes.graph.movement import MOVEMENT_OPS
 from meshc.passes.graph.rewriting import erase_unused, prepare
-from meshc.passes.layout.layouts import takes_formats
 from meshc.passes.layout.whole_numbers import find_whole_numbers
 from meshc_dialects import array
 from meshc_dialects import meshc as ops
@@ -36,8 +36,6 @@ from meshc_dialects.support import ElementType, byte_size, is_float, type_of
 
 MOST_EXTRAS = 2
 """Each takes a FIFO in every tile on its way. An epilogue with more runs on the host."""
-
-Contraction = ops.MatmulOp | ops.ConvOp
 
 
 @dataclass(frozen=True)
@@ -135,7 +133,7 @@ class _Launcher:
 def _fuses_epilogue(op: Contraction) -> bool:
     return (
         len(op.extras) <= MOST_EXTRAS
-        and all(takes_formats(type_of(extra).element) for extra in op.extras)
+        and all(ops.takes_formats(type_of(extra).element) for extra in op.extras)
         and all(step.function in ops.OPS for step in op.epilogue.steps)
     )
 

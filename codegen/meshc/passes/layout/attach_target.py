@@ -19,7 +19,7 @@ class AttachTarget(Pass):
     target: Target | str = "n150"
 
     def run(self, program: Program) -> None:
-        target = load_target(self.target) if isinstance(self.target, str) else self.target
+        target = load_target(self.target)
         program.target = target.chip
         program.target_name = target.name
 

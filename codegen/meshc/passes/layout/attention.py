@@ -1,11 +1,15 @@
-"""How many tiles the heads of an attention take."""
+"""How many columns and tiles the heads of an attention take."""
 
 from typing import NamedTuple
 
-from meshc.passes.layout.layouts import ceil_div
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
-from meshc_dialects.support import type_of
+from meshc_dialects.support import ceil_div, type_of
+
+
+def head_width(op: ops.AttentionOp) -> int:
+    """The columns of the result that one head fills."""
+    return op.width // op.heads.count if op.heads else op.width
 
 
 class HeadTiles(NamedTuple):
@@ -25,4 +29,4 @@ class HeadTiles(NamedTuple):
             starts = (columns.first + head * columns.stride for head in shared)
             return max(ceil_div(start % TILE + size, TILE) for start in starts)
 
-        return cls(most(heads.key, heads.size), most(heads.value, op.width // heads.count))
+        return cls(most(heads.key, heads.size), most(heads.value, head_width(op)))

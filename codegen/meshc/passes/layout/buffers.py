@@ -7,13 +7,9 @@ from xdsl.ir import SSAValue
 from meshc.ir.placement import is_pinned
 from meshc.ir.program import Program
 from meshc.ir.recipes import is_recipe
+from meshc.ir.traits import is_view
 from meshc.passes.layout.conversions import set_layout
-from meshc.passes.layout.definitions import (
-    accepts,
-    is_view,
-    operand_constraints,
-    result_constraints,
-)
+from meshc.passes.layout.definitions import accepts, operand_constraints, result_constraints
 from meshc.passes.layout.layouts import bytes_per_bank, layout_of
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import Chip, MemorySpace, OperandConstraint, TileLayout

@@ -1,22 +1,22 @@
 """Applies `--dtype` and `--fidelity`, and spares the tensors that a block format would ruin."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
 
-from meshc.errors import MeshcError, did_you_mean
+from meshc.errors import MeshcError, choice_among, did_you_mean
+from meshc.ir.meshes import altered
 from meshc.ir.passes import Pass
 from meshc.ir.placement import set_format_note
 from meshc.ir.program import Program
 from meshc.passes.layout.buffers import Buffer, find_buffers
 from meshc.passes.layout.conversions import legalise, swap
 from meshc.passes.layout.eight_bits import narrow_factors
-from meshc.passes.layout.layouts import BLOCK_FORMATS, takes_formats
 from meshc.passes.layout.masks import find_masks
 from meshc.passes.layout.whole_numbers import find_whole_numbers
 from meshc.targets import FORMATS, Target
+from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import DataFormat, MathFidelity, PageLayout
 from meshc_dialects.support import SpecOp, type_of
 
@@ -62,23 +62,16 @@ def parse_format(text: str) -> DataFormat:
 
 
 def parse_fidelity(text: str) -> MathFidelity:
-    known = {str(fidelity): fidelity for fidelity in MathFidelity}
-    if text.casefold() not in known:
-        choices = ", ".join(known)
-        raise MeshcError(f"--fidelity {text}: the choices are {choices}{did_you_mean(text, known)}")
-    return known[text.casefold()]
+    return choice_among(MathFidelity, "--fidelity", text)
 
 
 def _set_fidelity(program: Program, fidelity: MathFidelity) -> None:
     for op in program.ops():
         attributes, types = op.attribute_values(), [type_of(result) for result in op.results]
         if isinstance(attributes.get("fidelity"), MathFidelity) and all(
-            type.layout is not None and takes_formats(type.element) for type in types
+            type.layout is not None and ops.takes_formats(type.element) for type in types
         ):
-            build: Callable[..., SpecOp] = op.__class__
-            arguments = op.operand_groups() | attributes | {"fidelity": fidelity}
-            layouts = [type.layout for type in types]
-            swap(program, op, build(**arguments, layouts=layouts))
+            swap(program, op, altered(op, fidelity=fidelity))
 
 
 def _set_formats(program: Program, format: DataFormat) -> None:
@@ -89,7 +82,7 @@ def _set_formats(program: Program, format: DataFormat) -> None:
 
     for buffer in find_buffers(program):
         element = type_of(buffer.values[0]).element
-        if takes_formats(element) and native.isdisjoint(buffer.values):
+        if ops.takes_formats(element) and native.isdisjoint(buffer.values):
             if reason := _reason_for_bf16(buffer, format, masks):
                 buffer.move_to(replace(buffer.layout, format=DataFormat.Bf16))
                 set_format_note(buffer.producer, reason)
@@ -103,7 +96,7 @@ def _set_formats(program: Program, format: DataFormat) -> None:
 def _reason_for_bf16(buffer: Buffer, format: DataFormat, masks: set[SSAValue]) -> str | None:
     if not masks.isdisjoint(buffer.values):
         return MASK
-    if format not in BLOCK_FORMATS:
+    if not ops.is_block_format(format):
         return None
     if buffer.layout.page == PageLayout.RowMajor:
         return ROWS

@@ -11,7 +11,7 @@ from meshc.ir.program import Program
 from meshc.passes.layout.attach_target import chip_of
 from meshc.passes.layout.conversions import set_layout
 from meshc.passes.layout.intrinsic_requests import IntrinsicRequest, read_requests
-from meshc.passes.layout.layouts import BLOCK_FORMATS, layout_of
+from meshc.passes.layout.layouts import layout_of
 from meshc.passes.layout.products import Configuration, Product, cheapest, products_of
 from meshc.passes.layout.schedule_ops import runs_on_cores
 from meshc.targets.intrinsics import TILE_PRODUCT
@@ -110,7 +110,7 @@ def _pack(
         packings[op] = _cheapest_packing(products[op][0], chip, forced[op][0])
 
     match list(set(packings.values())):
-        case [ops.DataTiledMma() as packing] if layout.format not in BLOCK_FORMATS:
+        case [ops.DataTiledMma() as packing] if not ops.is_block_format(layout.format):
             set_layout(weight.result, replace(layout, packing=packing))
             return dict.fromkeys(packings, Configuration((packing,)))
     return {}

@@ -9,9 +9,9 @@ from dataclasses import replace
 from xdsl.ir import Use
 
 from meshc.ir.program import Program
+from meshc.ir.traits import is_view
 from meshc.passes.layout.buffers import Buffer
 from meshc.passes.layout.conversions import conversion
-from meshc.passes.layout.definitions import is_view
 from meshc.passes.layout.layouts import layout_of
 from meshc.passes.layout.products import factor_count
 from meshc_dialects.meshc import DataFormat

@@ -16,7 +16,7 @@ from meshc.ir.program import Program
 from meshc.passes.layout.attach_target import chip_of
 from meshc.passes.layout.conversions import conversion, legalise, set_layout
 from meshc.passes.layout.definitions import accepts, result_constraints
-from meshc.passes.layout.layouts import HOST, bytes_per_bank, layout_of, paged, takes_formats
+from meshc.passes.layout.layouts import HOST, bytes_per_bank, layout_of, paged
 from meshc.passes.layout.requests import Request, parse_request
 from meshc.passes.layout.shard_in_l1 import most_local, shardings_for
 from meshc.targets.tiles import TILE
@@ -117,7 +117,8 @@ def _leaves_node(value: SSAValue, node: str) -> bool:
 
 def _check_format(request: Request, outputs: list[SSAValue]) -> None:
     elements = [type_of(output).element for output in outputs]
-    if request.format not in (None, DataFormat.Native) and not any(map(takes_formats, elements)):
+    is_narrow = request.format not in (None, DataFormat.Native)
+    if is_narrow and not any(map(ops.takes_formats, elements)):
         rule = f"{request.format} holds floats of up to 32 bits, but the node gives {elements[0]}"
         request.refuse(rule, format=None)
 
@@ -126,7 +127,7 @@ def _widen(weight: OpResult, format: DataFormat) -> None:
     """A wider result would gain little if the node still read coarse weights."""
     element, layout = type_of(weight).element, layout_of(weight)
     is_wider = ops.tile_bytes(element, format) > ops.tile_bytes(element, layout.format)
-    if is_wider and takes_formats(element) and isinstance(weight.owner, SpecOp):
+    if is_wider and ops.takes_formats(element) and isinstance(weight.owner, SpecOp):
         set_format_note(weight.owner, None)
         set_layout(weight, replace(layout, format=format))
 

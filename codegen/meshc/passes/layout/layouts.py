@@ -17,7 +17,8 @@ from meshc_dialects.meshc import (
     TensorMemoryLayout,
     TileLayout,
 )
-from meshc_dialects.support import ElementType, TensorType, is_float, type_of
+from meshc_dialects.support import TensorType, type_of
+from meshc_dialects.support import ceil_div as ceil_div
 
 HOST = TileLayout(
     space=MemorySpace.Host, memory=TensorMemoryLayout.NoneLayout, page=PageLayout.RowMajor
@@ -29,11 +30,6 @@ SHARDINGS = (
     TensorMemoryLayout.WidthSharded,
     TensorMemoryLayout.BlockSharded,
 )
-BLOCK_FORMATS = (DataFormat.Bfp8, DataFormat.Bfp4)
-
-
-def ceil_div(size: int, step: int) -> int:
-    return -(-size // step)
 
 
 def layout_of(value: SSAValue) -> TileLayout:
@@ -58,11 +54,6 @@ def bytes_per_bank(type: TensorType, layout: TileLayout, chip: Chip) -> int:
     return ops.bytes_per_bank(type.shape, type.element, layout, chip)
 
 
-def takes_formats(element: ElementType) -> bool:
-    """Whether the device's number formats can stand in for an element type."""
-    return is_float(element) and element != ElementType.f64
-
-
 def interleaved(layout: TileLayout, space: MemorySpace) -> TileLayout:
     """The same pages, dealt round the banks of a device memory."""
     return replace(layout, space=space, memory=TensorMemoryLayout.Interleaved, shard=None)
@@ -70,7 +61,7 @@ def interleaved(layout: TileLayout, space: MemorySpace) -> TileLayout:
 
 def paged(layout: TileLayout, page: PageLayout) -> TileLayout:
     """An unsharded layout with other pages. Rows cannot hold a block format, and take bf16."""
-    widen = page == PageLayout.RowMajor and layout.format in BLOCK_FORMATS
+    widen = page == PageLayout.RowMajor and ops.is_block_format(layout.format)
     return replace(layout, page=page, format=DataFormat.Bf16 if widen else layout.format)
 
 

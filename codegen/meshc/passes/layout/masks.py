@@ -15,9 +15,9 @@ from meshc.ir.arrays import Array
 from meshc.ir.chains import float_attributes, op_of_step, step_function
 from meshc.ir.evaluation.elementwise import run_chain
 from meshc.ir.program import Program
-from meshc.ir.recipes import is_recipe, lacks_values
+from meshc.ir.recipes import lacks_values
 from meshc.ir.shards import shards_of
-from meshc.passes.layout.definitions import is_elementwise, is_pointwise, only_moves_values
+from meshc.ir.traits import has_formula, is_pointwise, only_moves_values
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import ElementType, SpecOp, is_float, type_of
 
@@ -39,7 +39,7 @@ _REDUCTIONS = (ops.PoolOp, ops.ReduceOp, ops.ScanOp, ops.TopKOp)
 
 
 def find_masks(program: Program) -> set[SSAValue]:
-    sequence = [op for op in program.ops() if not any(map(is_recipe, op.results))]
+    sequence = program.running_ops()
     masks, masked = _merged_into_scores(sequence)
     with np.errstate(all="ignore"):
         return _HugeValues(program, sequence, masked).found | masks
@@ -102,7 +102,7 @@ def _sample(op: SpecOp, operands: list[Array]) -> Array:
         return _sample_chain(op.epilogue, [ORDINARY, *operands] if op.bias is None else operands)
     if isinstance(op, ops.FusedOp):
         return _sample_chain(op.chain, operands)
-    if is_elementwise(op):
+    if has_formula(op):
         attributes = [np.array([value]) for value in float_attributes(op)]
         return _apply(step_function(type(op)), [*operands, *attributes])
     return _extremes(np.concatenate([ORDINARY, *operands]))

@@ -45,9 +45,8 @@ class _Placer:
                 retyped = self.program.retype_input(argument, replace(type, layout=HOST))
                 self.input_names[retyped] = name
 
-        for op in self.program.ops():
-            is_constant = any(is_recipe(result) for result in op.results)
-            if not is_constant and not isinstance(op, ops.WeightOp):
+        for op in self.program.running_ops():
+            if not isinstance(op, ops.WeightOp):
                 self._place(op)
 
         on_host: dict[SSAValue, SSAValue] = {}

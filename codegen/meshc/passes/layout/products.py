@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from meshc.passes.layout.layouts import ceil_div, layout_of
+from meshc.passes.layout.attention import head_width
+from meshc.passes.layout.layouts import layout_of
 from meshc.passes.layout.splits import is_depthwise
 from meshc.targets.estimates import Load
 from meshc.targets.intrinsics import (
@@ -21,7 +22,7 @@ from meshc.targets.intrinsics import (
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import Chip, DataFormat, Mma, MmaElement, Timing
-from meshc_dialects.support import ElementType, SpecOp, type_of
+from meshc_dialects.support import ElementType, SpecOp, ceil_div, type_of
 
 
 @dataclass(frozen=True)
@@ -179,10 +180,10 @@ def products_of(op: SpecOp) -> list[Product]:
 
     if isinstance(op, ops.AttentionOp):
         (queries, size), keys = type_of(op.query).shape[-2:], type_of(op.key).shape[-2]
-        heads, size = (op.heads.count, op.heads.size) if op.heads else (1, size)
+        size = op.heads.size if op.heads else size
         return [
             Product(queries, keys, size, Factor.of(op.query), Factor.of(op.key)),
-            Product(queries, op.width // heads, keys, None, Factor.of(op.value)),
+            Product(queries, head_width(op), keys, None, Factor.of(op.value)),
         ]
 
     a, b = op.operands[:2]

@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 
 from meshc.errors import MeshcError, did_you_mean
 from meshc.passes.layout.layouts import (
-    BLOCK_FORMATS,
     DRAM,
     HOST,
     SHARDINGS,
@@ -16,7 +15,6 @@ from meshc.passes.layout.layouts import (
     even_shard,
     paged,
     spell_grid,
-    takes_formats,
 )
 from meshc.targets import FORMATS, Target
 from meshc.targets.tiles import TILE
@@ -117,7 +115,7 @@ class Request:
         if self._space == MemorySpace.Host:
             return HOST
 
-        if self.format is not None and takes_formats(type.element):
+        if self.format is not None and ops.takes_formats(type.element):
             format = self.format
         layout = replace(DRAM, space=self._space, format=format)
         layout = replace(layout, collapse=self.collapse or layout.collapse)
@@ -150,7 +148,7 @@ class Request:
         if is_unsharded and self._describes_shards:
             rule = f"{self.memory} has no shards, so it takes no grid, shard or orientation"
             self.refuse(rule, grid=None, shard=None, orientation=None)
-        if self.page == PageLayout.RowMajor and self.format in BLOCK_FORMATS:
+        if self.page == PageLayout.RowMajor and self.format and ops.is_block_format(self.format):
             self.refuse(f"{self.format} exists only in tiles", page=PageLayout.Tile)
         if self.shard and self.page != PageLayout.RowMajor and any(n % TILE for n in self.shard):
             whole = tuple(ops.round_up(side, TILE) for side in self.shard)

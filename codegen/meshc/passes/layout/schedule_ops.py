@@ -12,15 +12,16 @@ from meshc.ir.passes import Pass
 from meshc.ir.placement import set_schedule
 from meshc.ir.program import Program
 from meshc.ir.recipes import is_recipe
+from meshc.ir.traits import is_pointwise, is_view
 from meshc.passes.layout.attach_target import chip_of
 from meshc.passes.layout.attention import HeadTiles
-from meshc.passes.layout.definitions import is_contraction, is_pointwise, is_view, needs_whole_rows
-from meshc.passes.layout.layouts import ceil_div, layout_of, takes_formats, usable_l1
+from meshc.passes.layout.definitions import is_contraction, needs_whole_rows
+from meshc.passes.layout.layouts import layout_of, usable_l1
 from meshc.passes.layout.splits import Split, Tiles, is_depthwise, work_split_for
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import Schedule, Window
-from meshc_dialects.support import SpecOp, type_of
+from meshc_dialects.support import SpecOp, ceil_div, type_of
 
 DOUBLE_BUFFER = 2
 MOVEMENT_TILES = 64
@@ -208,7 +209,7 @@ def _wanted_tiles(op: SpecOp, value: SSAValue) -> int:
 
 def _accumulator_bytes(operand: SSAValue) -> int:
     """One tile of sums: floats add up in 32 bits, and f64 and integers in 64."""
-    return TILE * TILE * (4 if takes_formats(type_of(operand).element) else 8)
+    return TILE * TILE * (4 if ops.takes_formats(type_of(operand).element) else 8)
 
 
 def _tile_rows_under(window: Window, image: SSAValue, result_tile_rows: int) -> int:

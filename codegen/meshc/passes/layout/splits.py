@@ -8,8 +8,10 @@ from math import gcd, lcm, prod
 from xdsl.ir import SSAValue
 
 from meshc.ir.meshes import joins_shards
-from meshc.passes.layout.definitions import is_contraction, is_pointwise, needs_whole_rows
-from meshc.passes.layout.layouts import DRAM, ceil_div, core_count, layout_of
+from meshc.ir.traits import is_pointwise
+from meshc.passes.layout.attention import head_width
+from meshc.passes.layout.definitions import is_contraction, needs_whole_rows
+from meshc.passes.layout.layouts import DRAM, core_count, layout_of
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import (
@@ -23,7 +25,7 @@ from meshc_dialects.meshc import (
     TensorMemoryLayout,
     TileLayout,
 )
-from meshc_dialects.support import SpecOp, type_of
+from meshc_dialects.support import SpecOp, ceil_div, type_of
 
 LARGE_RESULT = 128
 """From this many tiles on, there is enough work to give each core a block of at least 2x2."""
@@ -205,8 +207,7 @@ def _preference(op: SpecOp, tiles: Tiles) -> Preference:
         return Preference(least_columns=tiles.columns)
     if isinstance(op, ops.AttentionOp):
         # A block streams the keys and values of each of its heads.
-        head_width = op.width // (op.heads.count if op.heads else 1)
-        period = min(lcm(head_width, TILE) // TILE, tiles.columns)
+        period = min(lcm(head_width(op), TILE) // TILE, tiles.columns)
         return Preference(per_column=0.5, column_period=period)
     if not is_contraction(op):
         return Preference()
@@ -222,7 +223,7 @@ def _preference(op: SpecOp, tiles: Tiles) -> Preference:
 
 
 def is_depthwise(op: ops.ConvOp) -> bool:
-    return 1 < op.groups == type_of(op.input).shape[-1] == type_of(op.result).shape[-1]
+    return ops.is_depthwise(op.groups, type_of(op.input).shape[-1], type_of(op.result).shape[-1])
 
 
 def _filled_rows(tiles: Tiles, block_rows: int) -> float:

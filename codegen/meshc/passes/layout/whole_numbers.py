@@ -19,7 +19,7 @@ _PERIODIC = (ops.SinOp, ops.CosOp)
 
 def find_whole_numbers(program: Program) -> set[SSAValue]:
     """Floats made from integers and constants alone, on their way to an integer or an angle."""
-    sequence = [op for op in program.ops() if not any(map(is_recipe, op.results))]
+    sequence = program.running_ops()
 
     from_integers: set[SSAValue] = {op.result for op in sequence if isinstance(op, ops.WeightOp)}
     for op in sequence:

@@ -114,11 +114,7 @@ def _by_spec(
     op: SpecOp, shapes: Sequence[Shape], combine: ReduceKind | None = None
 ) -> Iterator[Factor]:
     """A spec does not say how a `reduction` combines, so only `combine` lets one be split."""
-    tensors = [
-        tensor
-        for tensor, group in zip(op.definition.operands, op.operand_groups().values(), strict=True)
-        for _ in range(len(group) if isinstance(group, tuple) else group is not None)
-    ] + list(op.definition.results)
+    tensors = [*op.operand_definitions(), *op.definition.results]
     if any(t.factors is None for at, t in enumerate(tensors) if at not in tail_of(op)):
         return
 

@@ -4,17 +4,14 @@ from dataclasses import dataclass
 from math import prod
 from typing import ClassVar
 
-import numpy as np
 from xdsl.ir import SSAValue
 
-from meshc.ir.arrays import numpy_dtype
 from meshc.ir.builder import Builder
 from meshc.ir.passes import Pass
 from meshc.ir.program import Program
-from meshc.passes.layout.layouts import ceil_div
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
-from meshc_dialects.support import type_of
+from meshc_dialects.support import ceil_div, type_of
 
 
 @dataclass(frozen=True)
@@ -36,24 +33,16 @@ def _lower(op: ops.AllReduceOp, builder: Builder) -> SSAValue:
 
     shape = original or (1,)
     axis = scatter_axis(shape, chips)
-    padding = -shape[axis] % chips
     value = builder.reshape(op.input, shape)
 
     # What the padding combines into is cut off again, so zeros serve every kind of reduction.
-    if padding:
-        zero = np.zeros((), numpy_dtype(type_of(value).element))
-        zeros = builder.constant(np.broadcast_to(zero, ops.with_size(shape, axis, padding)))
-        value = builder.emit(ops.ConcatOp([value, zeros], axis=axis))
-
+    value = builder.pad_with_zeros(value, axis, ops.round_up(shape[axis], chips))
     value = builder.emit(
         ops.ReduceScatterOp(value, kind=op.kind, axis=axis, groups=op.groups, routing=op.routing)
     )
     value = builder.emit(ops.AllGatherOp(value, axis=axis, groups=op.groups, routing=op.routing))
 
-    if padding:
-        rank = len(shape)
-        value = builder.emit(ops.SliceOp(value, starts=(0,) * rank, steps=(1,) * rank, shape=shape))
-    return builder.reshape(value, original)
+    return builder.reshape(builder.crop(value, shape), original)
 
 
 def scatter_axis(shape: tuple[int, ...], chips: int) -> int:

@@ -33,7 +33,7 @@ class PlaceOnMesh(Pass):
     submesh: str = ""
 
     def run(self, program: Program) -> None:
-        target = load_target(self.target) if isinstance(self.target, str) else self.target
+        target = load_target(self.target)
         available = available_chips(target, self.mesh, self.submesh)
         meshes = {groups.mesh: op for op in program.ops() if (groups := groups_of(op))}
 

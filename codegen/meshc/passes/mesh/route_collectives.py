@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from meshc.errors import MeshcError, did_you_mean
+from meshc.errors import MeshcError, choice_among
 from meshc.ir.meshes import altered, routing_of
 from meshc.ir.passes import Pass
 from meshc.ir.program import Program
@@ -43,10 +43,7 @@ def routing_for(target: Target, topology: str | None, links: int | None) -> Rout
 
 
 def _routing(topology: str | None, links: int | None) -> Routing:
-    known = {str(case): case for case in Topology}
-    if topology is not None and topology.casefold() not in known:
-        hint = did_you_mean(topology, known)
-        raise MeshcError(f"--topology {topology}: the choices are {', '.join(known)}{hint}")
+    forced = None if topology is None else choice_among(Topology, "--topology", topology)
     if links is not None and not (isinstance(links, int) and 1 <= links < 2**31):
         raise MeshcError(f"--links {links}: give a whole number of links, from 1 up")
-    return Routing(topology=None if topology is None else known[topology.casefold()], links=links)
+    return Routing(topology=forced, links=links)

@@ -12,6 +12,7 @@ from meshc.ir.meshes import altered, groups_of, joins_shards, routing_of
 from meshc.ir.passes import Pass
 from meshc.ir.placement import label_of
 from meshc.ir.program import Program
+from meshc.ir.traits import has_formula, only_moves_values
 from meshc.passes.mesh.factors import factors_of
 from meshc.targets.submeshes import chip_count
 from meshc_dialects import meshc as ops
@@ -126,7 +127,7 @@ class _Splitter:
 
     def _record(self, op: SpecOp, on_pieces: SpecOp, split: _Split) -> None:
         self.builder.insert(on_pieces)
-        is_light = op.definition.flops is None or "elementwise" in op.definition.traits
+        is_light = only_moves_values(op) or has_formula(op)
         has_operands = all(self.wholes.get(v) is v for v in op.operands if v in self.pieces)
 
         for result, piece in zip(op.results, on_pieces.results, strict=True):

@@ -37,6 +37,7 @@ from ..support import (
 from .enums import (
     Collapse,
     DataFormat,
+    MathFidelity,
     MemorySpace,
     MeshOrder,
     MmaElement,
@@ -94,6 +95,18 @@ def storage_height(shape: tuple[int, ...], layout: TileLayout) -> int:
 def storage_width(shape: tuple[int, ...], layout: TileLayout) -> int:
     """The columns of two-dimensional storage, padding included."""
     return round_up(matrix_columns(shape), page_side(layout))
+
+
+@guarded
+def takes_formats(element: ElementType) -> bool:
+    """Whether the device's number formats can stand in for an element type."""
+    return is_float(element) and element != ElementType.f64
+
+
+@guarded
+def is_block_format(format: DataFormat) -> bool:
+    """Whether neighbouring values share an exponent."""
+    return format in (DataFormat.Bfp8, DataFormat.Bfp4)
 
 
 @guarded
@@ -223,6 +236,12 @@ def window_positions(window: Window) -> tuple[int, ...]:
 
 
 @guarded
+def is_depthwise(groups: int, inputs: int, outputs: int) -> bool:
+    """Whether each output channel of a convolution reads just one input channel, its own."""
+    return groups > 1 and groups == inputs and groups == outputs
+
+
+@guarded
 def snake_step(step: int, columns: int) -> int:
     """The row-major index of a step of the walk that turns at the end of every row."""
     return step if (step // columns) % 2 == 0 else fit(step + columns - 1 - 2 * (step % columns))
@@ -275,6 +294,16 @@ def chip_order(shape: Grid, order: MeshOrder) -> tuple[int, ...]:
 def group_size(groups: ChipGroups) -> int:
     """How many chips each group has."""
     return prod(tuple(groups.mesh[axis] for axis in groups.axes))
+
+
+@guarded
+def collective_timing(timing: Timing, op: str) -> CollectiveTiming:
+    """The constants by which a collective's time is estimated, given the op's name."""
+    return (
+        timing.exchange if op == "all_to_all" or op == "collective_permute"
+        else timing.reduce if op == "reduce_scatter" or op == "all_reduce"
+        else timing.gather
+    )
 
 
 @guarded
@@ -498,6 +527,27 @@ def widens_to(stored: MmaElement, wanted: MmaElement) -> bool:
 def takes_operands(mma: Mma, a: MmaElement, b: MmaElement) -> bool:
     """Whether an intrinsic multiplies an A and a B that are stored so."""
     return widens_to(a, abc_element_types(mma)[0]) and widens_to(b, abc_element_types(mma)[1])
+
+
+@cache
+def fidelity_phases(self: MathFidelity) -> int:
+    """The phases that a product costs."""
+    if self == MathFidelity.LoFi:
+        return 1
+
+    if self == MathFidelity.HiFi2:
+        return 2
+
+    if self == MathFidelity.HiFi3:
+        return 3
+
+    if self == MathFidelity.HiFi4:
+        return 4
+
+    if self == MathFidelity.Exact:
+        return 4
+
+    raise failure("this value is no MathFidelity")
 
 
 @cache
@@ -1149,10 +1199,7 @@ def check_type(tensor_: TensorType) -> None:
         if isinstance(tensor_.layout, TileLayout):
             tile_layout_ = narrow(tensor_.layout, TileLayout)
 
-            if (
-                tile_layout_.format != DataFormat.Native
-                and (not is_float(tensor_.element) or tensor_.element == ElementType.f64)
-            ):
+            if tile_layout_.format != DataFormat.Native and not takes_formats(tensor_.element):
                 raise failure(
                     "{} holds floats of up to 32 bits, not {}; use the native format",
                     tile_layout_.format,
@@ -1388,7 +1435,7 @@ class TileLayout(Record):
         if self.space == MemorySpace.Dram and self.memory == TensorMemoryLayout.BlockSharded:
             raise failure("DRAM cannot be block_sharded; use l1, or shard by height or width")
 
-        if self.page != PageLayout.Tile and self.format in (DataFormat.Bfp8, DataFormat.Bfp4):
+        if self.page != PageLayout.Tile and is_block_format(self.format):
             raise failure("{} exists only in tiles; use the tile page layout, or bf16", self.format)
 
         if (
@@ -1402,7 +1449,7 @@ class TileLayout(Record):
             self.packing is not None
             and (
                 self.page != PageLayout.Tile
-                or self.format in (DataFormat.Bfp8, DataFormat.Bfp4)
+                or is_block_format(self.format)
                 or mnk_shape(self.packing)[1:] != (32, 32)
             )
         ):

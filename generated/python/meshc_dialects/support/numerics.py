@@ -25,11 +25,11 @@ _IRREGULAR: dict[ElementType, Any] = {
     ElementType.bool: np.bool,
     ElementType.bf16: ml_dtypes.bfloat16,
 }
-_DTYPES: dict[ElementType, np.dtype[Any]] = {
+DTYPES: dict[ElementType, np.dtype[Any]] = {
     element: np.dtype(_IRREGULAR.get(element, f"{element.value[0]}{byte_size(element)}"))
     for element in ElementType
 }
-_ELEMENTS = {dtype: element for element, dtype in _DTYPES.items()}
+ELEMENTS = {dtype: element for element, dtype in DTYPES.items()}
 
 
 def evaluate(
@@ -49,13 +49,13 @@ def evaluate(
 
     with np.errstate(all="ignore"):
         value = formula(number, *map(number, (*arrays, *attributes)))
-        return np.broadcast_to(value, result.shape).astype(_DTYPES[result.element])
+        return np.broadcast_to(value, result.shape).astype(DTYPES[result.element])
 
 
 def _type_of(array: Array) -> TensorType:
-    if array.dtype not in _ELEMENTS:
+    if array.dtype not in ELEMENTS:
         raise failure("tensors cannot hold {}", array.dtype)
-    return TensorType(array.shape, _ELEMENTS[array.dtype])
+    return TensorType(array.shape, ELEMENTS[array.dtype])
 
 
 def _working_dtype(elements: Sequence[ElementType]) -> np.dtype[Any]:
@@ -65,7 +65,7 @@ def _working_dtype(elements: Sequence[ElementType]) -> np.dtype[Any]:
         return np.dtype(np.float64)
     if not numbers or any(map(is_float, numbers)):
         return np.dtype(np.float32)
-    return np.result_type(*(_DTYPES[element] for element in numbers))
+    return np.result_type(*(DTYPES[element] for element in numbers))
 
 
 def divide(dividend: Array, divisor: Array) -> Any:

@@ -1,6 +1,7 @@
 """What every generated dialect builds on."""
 
 from . import numerics
+from .accessors import AttributeValue, OperandValue, ResultValue
 from .arithmetic import (
     ceil_div,
     fit,
@@ -39,7 +40,8 @@ from .kinds import (
 )
 from .messages import VerifyError, failure, to_string
 from .numerics import Array
-from .ops import AttributeValue, OperandValue, PropertiesAttr, ResultValue, SpecOp
+from .ops import SpecOp
+from .properties import PropertiesAttr
 from .records import OneOf, Record, RecordAttr, RecordOf
 from .signature import Signature, checked_shape, expect_type
 from .tensors import TensorType, from_xdsl, to_xdsl, type_of

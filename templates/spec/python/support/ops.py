@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from collections.abc import Set as AbstractSet
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import chain
-from typing import Any, ClassVar, Generic, Never, Self, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, NameLoc, NoneAttr, StringAttr
-from xdsl.ir import Attribute, Block, Data, Operation, OpResult, OpTraits, Region, SSAValue
-from xdsl.parser import AttrParser, Parser, UnresolvedOperand
+from xdsl.ir import Block, Operation, OpTraits, Region, SSAValue
+from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import (
     Commutative,
@@ -21,55 +21,15 @@ from xdsl.traits import (
 
 from .definitions import OpDefinition, TensorDefinition
 from .elements import ElementType
-from .kinds import INT, ListOf, Parameter, format_parameters, parse_parameters, parse_string, quote
+from .kinds import Parameter, format_parameters, parse_parameters, quote
 from .messages import failure
+from .op_text import parse_groups, parse_node, parse_types, print_group
+from .properties import OperandGroup, Properties, PropertiesAttr, grouped
 from .records import Record
 from .tensors import TensorType, to_xdsl, type_of
 
-OperandGroup: TypeAlias = SSAValue | tuple[SSAValue, ...] | None
-
-_Value = TypeVar("_Value")
 _PROPERTY = "spec"
 _INDEX = to_xdsl(TensorType((), ElementType.i64))
-
-
-@dataclass(frozen=True)
-class Properties:
-    """All that an op holds besides its operands and result types."""
-
-    definition: OpDefinition
-    counts: tuple[int, ...]
-    """How many values each operand of the definition has."""
-
-    values: tuple[Any, ...] = field(compare=False)
-    keys: tuple[Any, ...] = field(init=False)
-
-    def __post_init__(self) -> None:
-        pairs = zip(self.definition.attributes, self.values, strict=True)
-        object.__setattr__(self, "keys", tuple(each.kind.key(value) for each, value in pairs))
-
-
-class PropertiesAttr(Data[Properties]):
-    """Shows only in MLIR's generic syntax. Each dialect has a subclass that knows its ops."""
-
-    definitions: ClassVar[dict[str, OpDefinition]]
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        cls.definitions = {}
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Properties:
-        with parser.in_angle_brackets():
-            definition = cls.definitions[parser.parse_keyword_in(cls.definitions)]
-            counts = ListOf(INT).parse(parser)
-            values = parse_parameters(parser, definition.attributes)
-        return Properties(definition, counts, tuple(values.values()))
-
-    def print_parameter(self, printer: Printer) -> None:
-        definition, counts = self.data.definition, list(self.data.counts)
-        values = format_parameters(definition.attributes, self.data.values)
-        printer.print_string(f"<{definition.mnemonic} {counts} {values}>")
 
 
 class _Effects(MemoryEffect):
@@ -161,7 +121,7 @@ class SpecOp(Operation):
         if len(variadic) == 1:
             counts[variadic[0]] += len(operands) - sum(counts)
 
-        groups = _grouped(self.definition, counts, operands)
+        groups = grouped(self.definition, counts, operands)
         op = type(self).__new__(type(self))
         op._build(groups, self._properties.values, self.node, layouts)
         return op
@@ -190,10 +150,15 @@ class SpecOp(Operation):
         return held.data
 
     def operand_groups(self) -> dict[str, OperandGroup]:
-        groups = _grouped(self.definition, self._properties.counts, self._operands)
+        groups = grouped(self.definition, self._properties.counts, self._operands)
         return {
             each.name: group for each, group in zip(self.definition.operands, groups, strict=True)
         }
+
+    def operand_definitions(self) -> list[TensorDefinition]:
+        """One for each of `operands`, so that of a variadic operand repeats."""
+        pairs = zip(self.definition.operands, self._properties.counts, strict=True)
+        return [definition for definition, count in pairs for _ in range(count)]
 
     def attribute_values(self) -> dict[str, Any]:
         names = (attribute.name for attribute in self.definition.attributes)
@@ -228,7 +193,7 @@ class SpecOp(Operation):
             if group not in (None, ())
         ]
         with printer.in_parens():
-            printer.print_list(present, lambda pair: _print_group(printer, *pair))
+            printer.print_list(present, lambda pair: print_group(printer, *pair))
 
         attributes = format_parameters(self.definition.attributes, self._properties.values)
         if attributes != "<>":
@@ -255,13 +220,13 @@ class SpecOp(Operation):
     def parse(cls, parser: Parser) -> Self:
         start = parser.pos
         with parser.in_parens():
-            groups = _parse_groups(parser, cls.definition.operands)
+            groups = parse_groups(parser, cls.definition.operands)
 
         values = parse_parameters(parser, cls.definition.attributes)
         has_keyword = parser.parse_optional_keyword("attributes")
         may_follow = has_keyword or cls.definition.region is None
         discardable = parser.parse_optional_attr_dict() if may_follow else {}
-        operands, types = _parse_types(parser, cls.definition, list(chain(*groups)), start)
+        operands, types = parse_types(parser, cls.definition, list(chain(*groups)), start)
 
         properties = Properties(cls.definition, tuple(map(len, groups)), tuple(values.values()))
         op = cls.create(
@@ -271,7 +236,7 @@ class SpecOp(Operation):
             attributes=discardable,
             regions=[] if cls.definition.region is None else [parser.parse_region()],
         )
-        op.node = _parse_node(parser)
+        op.node = parse_node(parser)
         return op
 
 
@@ -293,30 +258,9 @@ def _members(
     return (group,) if isinstance(group, SSAValue) else tuple(group)
 
 
-def _grouped(
-    definition: OpDefinition, counts: Sequence[int], values: Sequence[_Value]
-) -> list[_Value | tuple[_Value, ...] | None]:
-    """Splits a flat list into one entry for each operand of the definition."""
-    if sum(counts) != len(values) or len(counts) != len(definition.operands):
-        raise failure("{} takes {} operands, not {}", definition.mnemonic, sum(counts), len(values))
-
-    groups: list[_Value | tuple[_Value, ...] | None] = []
-    start = 0
-
-    for operand, count in zip(definition.operands, counts, strict=True):
-        if operand.variadic and count >= 0:
-            groups.append(tuple(values[start : start + count]))
-        elif count == 1 or (count == 0 and operand.optional):
-            groups.append(values[start] if count else None)
-        else:
-            raise failure("{} cannot have {} values", operand.name, count)
-        start += count
-    return groups
-
-
 def _inputs(properties: Properties, operands: Sequence[SSAValue]) -> list[Any]:
     types = [type_of(operand) for operand in operands]
-    return [*_grouped(properties.definition, properties.counts, types), *properties.values]
+    return [*grouped(properties.definition, properties.counts, types), *properties.values]
 
 
 def _with_layouts(
@@ -327,111 +271,3 @@ def _with_layouts(
     if len(layouts) != len(types):
         raise failure("{} layouts were given for {} results", len(layouts), len(types))
     return [replace(type, layout=layout) for type, layout in zip(types, layouts, strict=True)]
-
-
-def _print_group(printer: Printer, definition: TensorDefinition, group: OperandGroup) -> None:
-    if definition.optional or definition.variadic:
-        printer.print_string(f"{definition.name} = ")
-
-    if isinstance(group, tuple):
-        with printer.in_square_brackets():
-            printer.print_list(group, printer.print_operand)
-    elif group is not None:
-        printer.print_operand(group)
-
-
-def _parse_groups(
-    parser: Parser, definitions: Sequence[TensorDefinition]
-) -> list[list[UnresolvedOperand]]:
-    groups: list[list[UnresolvedOperand]] = []
-    operand = parser.parse_unresolved_operand
-
-    for definition in definitions:
-        is_named = definition.optional or definition.variadic
-        if is_named and not parser.parse_optional_keyword(definition.name):
-            groups.append([])
-            continue
-
-        if is_named:
-            parser.parse_punctuation("=")
-        if definition.variadic:
-            groups.append(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, operand))
-        else:
-            groups.append([operand(f"expected the operand {definition.name}")])
-        parser.parse_optional_punctuation(",")
-    return groups
-
-
-def _parse_types(
-    parser: Parser, definition: OpDefinition, operands: Sequence[UnresolvedOperand], start: int
-) -> tuple[Sequence[SSAValue], Sequence[Attribute]]:
-    """Gives the operands' values and the results' types."""
-    if "short_text" not in definition.traits:
-        parser.parse_punctuation(":")
-        types = parser.parse_function_type()
-        return parser.resolve_operands(operands, types.inputs.data, start), types.outputs.data
-
-    values = []
-    for operand in operands:
-        known = parser.ssa_values.get(operand.operand_name, ())
-        if operand.index >= len(known):
-            parser.raise_error("this value is not defined yet", operand.span)
-        values.append(known[operand.index])
-
-    if not parser.parse_optional_punctuation(":"):
-        return values, ()
-    return values, parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
-
-
-def _parse_node(parser: Parser) -> str:
-    """Reads `loc("name")` itself, because xDSL refuses names beyond ASCII."""
-    start = parser.pos
-    opened = parser.parse_optional_keyword("loc") and parser.parse_optional_punctuation("(")
-
-    if opened and parser.lexer.input.at(parser.pos) == '"':
-        name = parse_string(parser)
-        if parser.parse_optional_punctuation(")"):
-            return name
-
-    # Any other form of location is left to xDSL.
-    parser._resume_from(start)
-    return ""
-
-
-class _Accessor(Generic[_Value]):
-    """A read-only member of an op, which finds its place in the definition by its own name."""
-
-    section: ClassVar[str]
-
-    def __set_name__(self, owner: type[SpecOp], name: str) -> None:
-        self.index = [each.name for each in getattr(owner.definition, self.section)].index(name)
-
-    def __get__(self, op: SpecOp | None, owner: object = None) -> _Value:
-        return cast(_Value, self if op is None else self.all_of(op)[self.index])
-
-    def __set__(self, op: SpecOp, value: Never) -> None:
-        raise AttributeError("the members of an op are read-only; build a new op")
-
-    def all_of(self, op: SpecOp) -> Sequence[object]:
-        raise NotImplementedError
-
-
-class OperandValue(_Accessor[_Value]):
-    section = "operands"
-
-    def all_of(self, op: SpecOp) -> Sequence[object]:
-        return _grouped(op.definition, op._properties.counts, op._operands)
-
-
-class AttributeValue(_Accessor[_Value]):
-    section = "attributes"
-
-    def all_of(self, op: SpecOp) -> Sequence[object]:
-        return op._properties.values
-
-
-class ResultValue(_Accessor[OpResult]):
-    section = "results"
-
-    def all_of(self, op: SpecOp) -> Sequence[object]:
-        return op.results

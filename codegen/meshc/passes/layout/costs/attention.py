@@ -8,12 +8,11 @@ import numpy as np
 
 from meshc.passes.layout.costs.blocks import Blocks, Ints, Touches, rectangles, spread
 from meshc.passes.layout.costs.patterns import Batches, Pattern
-from meshc.passes.layout.layouts import ceil_div
 from meshc.passes.layout.splits import Tiles
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import Band, HeadColumns, Heads, Schedule
-from meshc_dialects.support import type_of
+from meshc_dialects.support import ceil_div, type_of
 
 SOFTMAX_PASSES = 3
 QUERY, KEY, VALUE = range(3)

@@ -7,9 +7,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from meshc.passes.layout.layouts import ceil_div
 from meshc.passes.layout.splits import Split, Tiles
 from meshc_dialects.meshc import Grid, ShardOrientation
+from meshc_dialects.support import ceil_div
 
 Ints: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]

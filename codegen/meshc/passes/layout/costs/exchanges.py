@@ -1,22 +1,20 @@
 """What the links between chips add to the time of a collective, or of a transfer with the host."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from math import prod
 
-import numpy as np
 from xdsl.ir import SSAValue
 
 from meshc.ir.meshes import groups_of, joins_shards, routing_of
-from meshc.passes.layout.layouts import HOST, ceil_div, layout_of
-from meshc.targets.estimates import Amount, Exchange, Load, collective_ns, op_ns
-from meshc.targets.gateways import Gateways, gateways_of
+from meshc.passes.layout.layouts import HOST, layout_of
+from meshc.targets.estimates import Amount, Exchange, Load, collective_ns, op_ns, with_host_ns
+from meshc.targets.gateways import gateways_of
 from meshc.targets.paths import first_group, path_of
 from meshc.targets.submeshes import chip_count, chips_of
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
-from meshc_dialects.meshc import Chip, Mesh, Submesh, Topology
+from meshc_dialects.meshc import Chip, Submesh
 from meshc_dialects.support import SpecOp, type_of
 
 
@@ -32,39 +30,16 @@ def timing_of(op: SpecOp, chip: Chip, submesh: Submesh) -> Callable[[Load], Amou
         chips = chips_of(submesh)
         if layout_of(op.results[0]) == HOST:
             chips = first_group(groups, submesh) if groups and joins_shards(op) else chips[:1]
-        return partial(_with_host_ns, chip, mesh, gateways_of(chips, mesh))
+        return partial(with_host_ns, chip, mesh, gateways_of(chips, mesh))
 
     if routing is None or groups is None or ops.group_size(groups) == 1:
         return partial(op_ns, chip)
 
     path = path_of(groups, submesh, routing.topology)
-    passed = _pieces_passed(op, path.chips) * min(map(_payload_bytes, (*op.operands, *op.results)))
-    busiest = round(passed / (2 if path.topology == Topology.Ring else 1))
+    least_bytes = min(map(_payload_bytes, (*op.operands, *op.results)))
     links = routing.links or mesh.links
-    exchange = Exchange(op.definition.mnemonic, path.topology, links, path.steps, busiest)
+    exchange = Exchange.along(path, op.definition.mnemonic, links, least_bytes)
     return partial(collective_ns, chip, mesh, exchange=exchange)
-
-
-def _with_host_ns(chip: Chip, mesh: Mesh, gateways: Gateways, load: Load) -> Amount:
-    """Chips without PCIe share that of another, which they reach over Ethernet."""
-    shared = replace(
-        load,
-        upload_bytes=load.upload_bytes * gateways.most_chips,
-        download_bytes=load.download_bytes * gateways.most_chips,
-    )
-    if gateways.hops == 0:
-        return op_ns(chip, shared)
-
-    relayed = (load.upload_bytes + load.download_bytes) * gateways.most_relayed
-    relaying = gateways.hops * mesh.hop_ns + relayed / mesh.link_gb_per_s
-    return np.maximum(op_ns(chip, shared), chip.timing.launch_ns + relaying)
-
-
-def _pieces_passed(op: SpecOp, chips: int) -> float:
-    """How often the smaller of an op's tensors crosses the busiest link of a line."""
-    if isinstance(op, ops.AllToAllOp):
-        return (chips // 2) * ceil_div(chips, 2) / chips
-    return 1 if isinstance(op, ops.CollectivePermuteOp | ops.CollectiveBroadcastOp) else chips - 1
 
 
 def _payload_bytes(value: SSAValue) -> float:

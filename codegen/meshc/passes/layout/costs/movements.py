@@ -19,9 +19,9 @@ from meshc.passes.layout.costs.blocks import (
 )
 from meshc.passes.layout.costs.patterns import Pattern
 from meshc.passes.layout.costs.traffic import extents
-from meshc.passes.layout.layouts import ceil_div
 from meshc.passes.layout.splits import Tiles
 from meshc.targets.tiles import FACE, TILE
+from meshc_dialects.support import ceil_div
 
 _ABSENT = -1
 _PROBED_TILES = 64

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from meshc.passes.layout.costs.blocks import Floats, Ints, Touches, cores_at, spread
-from meshc.passes.layout.layouts import ceil_div, core_count
+from meshc.passes.layout.layouts import core_count
 from meshc.passes.layout.splits import Tiles
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
@@ -21,7 +21,7 @@ from meshc_dialects.meshc import (
     TensorMemoryLayout,
     TileLayout,
 )
-from meshc_dialects.support import ElementType
+from meshc_dialects.support import ElementType, ceil_div
 
 _UNSHARDED = 1 << 60
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from meshc.passes.layout.costs.blocks import Blocks, Ints, Touches, count_misses, rectangles
 from meshc.passes.layout.costs.patterns import Pattern
-from meshc.passes.layout.layouts import ceil_div
 from meshc.passes.layout.splits import Tiles
 from meshc.targets.tiles import FACE, TILE
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import Window
+from meshc_dialects.support import ceil_div
 
 _SAMPLED_ROWS = 8
 

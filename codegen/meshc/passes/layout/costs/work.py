@@ -9,6 +9,7 @@ from functools import cached_property
 from math import prod
 
 from meshc.ir.meshes import groups_of, joins_shards
+from meshc.ir.traits import has_formula
 from meshc.passes.graph.movement import view_of
 from meshc.passes.graph.views import View
 from meshc.passes.layout.attention import HeadTiles
@@ -35,15 +36,14 @@ from meshc.passes.layout.costs.patterns import (
     WholeRows,
 )
 from meshc.passes.layout.costs.windows import UnderWindows, rereading
-from meshc.passes.layout.definitions import is_contraction, is_elementwise
-from meshc.passes.layout.layouts import HOST, ceil_div, layout_of, takes_formats
+from meshc.passes.layout.definitions import is_contraction
+from meshc.passes.layout.layouts import HOST, layout_of
 from meshc.passes.layout.schedule_ops import schedules_in_steps
 from meshc.passes.layout.splits import Split, Tiles, is_depthwise
-from meshc.targets.estimates import ALL_PHASES, phases_of
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import MathFidelity, Schedule
-from meshc_dialects.support import SpecOp, type_of
+from meshc_dialects.support import SpecOp, ceil_div, type_of
 
 EXACT, CLOSE, ROUGH = 0.0, 0.05, 0.3
 """By what share of an op's time on the chip the estimate may be off."""
@@ -83,9 +83,10 @@ class Kernel:
 
     @cached_property
     def phases(self) -> int:
-        fidelity = self.op.attribute_values().get("fidelity", MathFidelity.Exact)
-        is_wide = takes_formats(type_of(self.op.results[0]).element)
-        return phases_of(fidelity) if is_wide else ALL_PHASES
+        exact = MathFidelity.Exact
+        has_fidelity = ops.takes_formats(type_of(self.op.results[0]).element)
+        fidelity = self.op.attribute_values().get("fidelity", exact) if has_fidelity else exact
+        return ops.fidelity_phases(fidelity)
 
     def work(self, schedule: Schedule, blocks: Blocks) -> Work:
         if 0 in self.shapes[self.blocked]:
@@ -107,8 +108,8 @@ class Kernel:
 
         if view := view_of(op):
             return self._rearrangement(view, schedule)
-        if is_elementwise(op) or isinstance(op, ops.FusedOp | ops.CastOp):
-            steps = len(op.chain.steps) if isinstance(op, ops.FusedOp) else is_elementwise(op)
+        if has_formula(op) or isinstance(op, ops.FusedOp | ops.CastOp):
+            steps = len(op.chain.steps) if isinstance(op, ops.FusedOp) else has_formula(op)
             return Work(tuple(self._stretched(schedule, 0)), 0, area * steps)
         if type(op) in _ROW_PASSES:
             return self._along_rows(schedule)
@@ -301,12 +302,7 @@ class Kernel:
         """A core needs all of each dimension that is not one of the result's last two."""
         op = self.op
         result = op.definition.results[0].factors
-        declared = zip(op.definition.operands, op.operand_groups().values(), strict=True)
-        factors = [
-            definition.factors
-            for definition, group in declared
-            for _ in range(len(group) if isinstance(group, tuple) else group is not None)
-        ]
+        factors = [definition.factors for definition in op.operand_definitions()]
 
         patterns: list[Pattern] = []
         for operand, own in enumerate(factors):

@@ -6,10 +6,10 @@ from functools import cache
 from math import prod
 
 from meshc.ir.meshes import groups_of, joins_shards, routing_of
+from meshc.ir.traits import is_pointwise
 from meshc.passes.graph.movement import view_of
 from meshc.passes.graph.padding import is_free_reshape
-from meshc.passes.layout.definitions import is_pointwise, needs_whole_rows
-from meshc.passes.layout.layouts import ceil_div
+from meshc.passes.layout.definitions import needs_whole_rows
 from meshc.passes.layout.splits import is_depthwise
 from meshc.passes.mesh.factors import Shape, tail_of
 from meshc.passes.mesh.lower_all_reduce import scatter_axis
@@ -26,14 +26,14 @@ from meshc.passes.mesh.partition.splits import (
     resized,
 )
 from meshc.passes.mesh.partition.ways import Way
-from meshc.targets.estimates import Exchange, Load, collective_ns, op_ns
+from meshc.targets.estimates import Exchange, Load, collective_ns, op_ns, with_host_ns
 from meshc.targets.gateways import gateways_of
 from meshc.targets.paths import first_group, path_of
 from meshc.targets.submeshes import chips_of
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
-from meshc_dialects.meshc import Routing, Topology
-from meshc_dialects.support import ElementType, SpecOp, TensorType, type_of
+from meshc_dialects.meshc import Routing
+from meshc_dialects.support import ElementType, SpecOp, TensorType, ceil_div, type_of
 
 _COLLECTIVES = {
     Move.GATHER: "all_gather",
@@ -184,18 +184,15 @@ class Costs:
     def _collective(
         self, name: str, before: Shape, after: Shape, element: ElementType, axes: tuple[int, ...]
     ) -> float:
-        chips, topology, steps = self._path(axes)
         if name == "all_reduce":
             return self._all_reducing(before or (1,), element, axes)
 
         source, result = (self.device.tiled(shape, element) for shape in (before, after))
-        size = max(prod(before), prod(after)) * result.tile_bytes / (TILE * TILE)
-        crossing = (chips // 2) * ceil_div(chips, 2) if name == "all_to_all" else chips - 1
-        busiest = round(size * crossing / chips / (2 if topology == Topology.Ring else 1))
-
-        mesh = self.arrangement.submesh.mesh
-        exchange = Exchange(name, topology, self.routing.links or mesh.links, steps, busiest)
-        load = self.device.streaming([source], result, chips if name == "reduce_scatter" else 1)
+        least_bytes = min(prod(before), prod(after)) * result.tile_bytes / (TILE * TILE)
+        path, mesh = self._path(axes), self.arrangement.submesh.mesh
+        exchange = Exchange.along(path, name, self.routing.links or mesh.links, least_bytes)
+        passes = path.chips if name == "reduce_scatter" else 1
+        load = self.device.streaming([source], result, passes)
         return float(collective_ns(self.device.chip, mesh, load, exchange))
 
     def _all_reducing(self, shape: Shape, element: ElementType, axes: tuple[int, ...]) -> float:
@@ -217,18 +214,14 @@ class Costs:
         gateways = gateways_of(chips, mesh)
 
         size = prod(piece) * ops.tile_bytes(element, ops.DataFormat.Native) // (TILE * TILE)
-        shared = size * gateways.most_chips
         tensor = self.device.tiled(piece, element)
         if joins_shards(op):
-            load = Load(link_bytes=size, download_bytes=shared)
+            load = Load(link_bytes=size, download_bytes=size)
         else:
             stored = tensor.bytes // self.device.banks if tensor.in_dram else 0
-            load = Load(link_bytes=size, upload_bytes=shared, bank_write_bytes=stored)
+            load = Load(link_bytes=size, upload_bytes=size, bank_write_bytes=stored)
 
-        if gateways.hops == 0:
-            return self._ns(load)
-        relaying = gateways.hops * mesh.hop_ns + size * gateways.most_relayed / mesh.link_gb_per_s
-        return max(self._ns(load), self._ns(Load()) + relaying)
+        return float(with_host_ns(self.device.chip, mesh, gateways, load))
 
 
 def _steps_after_sum(op: SpecOp) -> int:

@@ -73,7 +73,7 @@ class Graph:
         self.edges: dict[SSAValue, Edge] = {}
         kinds: dict[Hashable, Kind] = {}
 
-        for index, op in enumerate(running_ops(program)):
+        for index, op in enumerate(program.running_ops()):
             weights = {
                 position: sum(1 for _ in operand.uses)
                 for position, operand in enumerate(op.operands)
@@ -115,7 +115,3 @@ def _moves_heads(op: SpecOp) -> bool:
     if view is None or any(stride < 0 for _, stride in view.factors):
         return False
     return isinstance(op.operands[0].owner, ops.AttentionOp) or is_for_attention(op.results[0], 1)
-
-
-def running_ops(program: Program) -> list[SpecOp]:
-    return [op for op in program.ops() if not any(map(is_recipe, op.results))]

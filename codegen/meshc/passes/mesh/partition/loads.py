@@ -7,14 +7,14 @@ from math import prod
 from typing import NamedTuple
 
 from meshc.passes.layout.costs.attention import SOFTMAX_PASSES
-from meshc.passes.layout.layouts import ceil_div, core_count, takes_formats, usable_l1
+from meshc.passes.layout.layouts import core_count, usable_l1
 from meshc.passes.layout.products import Factor, Product, on_intrinsics
 from meshc.passes.mesh.factors import Shape
-from meshc.targets.estimates import Load, phases_of
+from meshc.targets.estimates import Load
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import Chip, DataFormat, MathFidelity
-from meshc_dialects.support import ElementType
+from meshc_dialects.support import ElementType, ceil_div
 
 LINK_SHARE_OF_DRAM, LINK_SHARE_OF_L1, LINK_SHARE_OF_PANELS = 0.2, 0.06, 0.15
 """The part of such traffic that the busiest NoC link carries, as dry runs typically show."""
@@ -74,7 +74,7 @@ class Device:
         return Tiled(*sides, tile_bytes, is_weight or prod(sides) * tile_bytes > self.l1_room)
 
     def _format_of(self, element: ElementType) -> DataFormat:
-        return self.format if takes_formats(element) else DataFormat.Native
+        return self.format if ops.takes_formats(element) else DataFormat.Native
 
     def on_matrix_unit(self, load: Load, element: ElementType, *, attends: bool = False) -> Load:
         """Turns products of whole tiles into the work of the chip's cheapest intrinsics."""
@@ -138,7 +138,7 @@ class Device:
             yield replace(
                 self._moving(reads, own, result, link_share),
                 products=own * depth,
-                product_phases=own * depth * phases_of(self.fidelity),
+                product_phases=own * depth * ops.fidelity_phases(self.fidelity),
                 unpacked_bytes=own * depth * (left.tile_bytes + right.tile_bytes),
                 vector_passes=own * passes,
             )
@@ -173,7 +173,7 @@ class Device:
         return replace(
             self._moving(reads, rows * result.columns, result),
             products=products,
-            product_phases=products * phases_of(self.fidelity),
+            product_phases=products * ops.fidelity_phases(self.fidelity),
             unpacked_bytes=products * (query.tile_bytes + key.tile_bytes),
             vector_passes=rows * key.rows * (SOFTMAX_PASSES + passes),
         )

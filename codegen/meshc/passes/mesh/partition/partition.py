@@ -12,7 +12,6 @@ from meshc.ir.placement import label_of
 from meshc.ir.program import Program
 from meshc.passes.graph import Cse, Dce, FuseElementwise, FuseEpilogues, MergeMovement
 from meshc.passes.layout.choose_formats import parse_fidelity, parse_format
-from meshc.passes.layout.layouts import ceil_div
 from meshc.passes.mesh.hints import drop_hints, hints_in, unify_meshes
 from meshc.passes.mesh.partition.arrangements import Arrangement, arrange, chip_counts
 from meshc.passes.mesh.partition.loads import Device
@@ -25,6 +24,7 @@ from meshc.plans import MeshPlan, Rival
 from meshc.targets import Target, load_target
 from meshc.targets.submeshes import describe
 from meshc_dialects.meshc import Grid, Submesh, Topology
+from meshc_dialects.support import ceil_div
 
 LEAST_GAIN = 0.02
 """More chips must promise to be faster by this share, or they stay idle."""
@@ -49,7 +49,7 @@ class Partition(Pass):
     links: int = 0
 
     def run(self, program: Program) -> None:
-        target = load_target(self.target) if isinstance(self.target, str) else self.target
+        target = load_target(self.target)
         available = available_chips(target, self.mesh, self.submesh)
         given = program.planning.given.mesh
 

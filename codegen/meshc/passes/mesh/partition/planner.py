@@ -10,7 +10,7 @@ from meshc.passes.mesh.hints import hints_in
 from meshc.passes.mesh.partition import strategies
 from meshc.passes.mesh.partition.arrangements import Arrangement
 from meshc.passes.mesh.partition.costs import Costs
-from meshc.passes.mesh.partition.graph import Graph, is_transfer, running_ops
+from meshc.passes.mesh.partition.graph import Graph, is_transfer
 from meshc.passes.mesh.partition.loads import Device
 from meshc.passes.mesh.partition.rewriting import rewrite
 from meshc.passes.mesh.partition.search import Choice, Search
@@ -58,7 +58,7 @@ class _Stage:
 
     def copy(self, choice: Choice) -> tuple["_Stage", Choice]:
         program = Program(self.program.module.clone(), self.program.store)
-        pairs = zip(self.graph.nodes, running_ops(program), strict=True)
+        pairs = zip(self.graph.nodes, program.running_ops(), strict=True)
         copy = _Stage(program, {op: self.names[n.op] for n, op in pairs if n.op in self.names})
         edges = dict(zip(self.graph.edges.values(), copy.graph.edges.values(), strict=True))
         return copy, replace(choice, shared={edges[e]: form for e, form in choice.shared.items()})
@@ -74,7 +74,7 @@ class Planner:
         self.is_annotated = bool(hints_in(program))
         self.capacity = DRAM_SHARE * device.banks * device.chip.dram_bank_bytes
 
-        names = plan_names(op for op in running_ops(program) if op.results and not is_transfer(op))
+        names = plan_names(op for op in program.running_ops() if op.results and not is_transfer(op))
         self.start = _Stage(program, names)
         self._first_ways = cache(lambda chips: Ways(self.start.graph, chips))
 

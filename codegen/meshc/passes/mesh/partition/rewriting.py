@@ -230,10 +230,10 @@ class _Rewriter:
                 op = ops.ReshapeOp(value, shape=step.after)
             case Move.PAD:
                 laps, rest = divmod(step.after[dim], step.before[dim])
-                start = [self._start_of(value, resized(step.before, dim, rest))] if rest else []
+                start = [self.builder.crop(value, resized(step.before, dim, rest))] if rest else []
                 op = ops.ConcatOp([value] * laps + start, axis=dim)
             case Move.CROP:
-                return self._start_of(value, step.after)
+                return self.builder.crop(value, step.after)
             case Move.CUT:
                 op = ops.MeshShardOp(value, direction=_SPLIT, groups=groups, dims=(dim,))
             case Move.GATHER:
@@ -247,9 +247,3 @@ class _Rewriter:
             case Move.ALL_REDUCE:
                 op = ops.AllReduceOp(value, kind=kind, groups=groups)
         return self.builder.emit(op)
-
-    def _start_of(self, value: SSAValue, shape: tuple[int, ...]) -> SSAValue:
-        rank = len(shape)
-        return self.builder.emit(
-            ops.SliceOp(value, starts=(0,) * rank, steps=(1,) * rank, shape=shape)
-        )

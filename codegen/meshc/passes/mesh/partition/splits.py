@@ -3,8 +3,8 @@
 from enum import Enum, auto
 from typing import NamedTuple, TypeAlias
 
-from meshc.passes.layout.layouts import ceil_div
 from meshc.passes.mesh.factors import Shape
+from meshc_dialects.support import ceil_div
 
 
 class Split(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 
-from meshc.errors import MeshcError, did_you_mean
+from meshc.errors import choice_among, did_you_mean
 from meshc.passes.graph.contractions import Contraction
 from meshc.passes.mesh.partition.graph import Edge, Graph, Node, is_transfer
 from meshc.passes.mesh.partition.propagation import propagate
@@ -21,11 +21,7 @@ class Strategy(StrEnum):
 
 
 def parse_strategy(text: str | None) -> Strategy:
-    known = [str(strategy) for strategy in Strategy]
-    if text is not None and str(text).casefold() not in known:
-        hint = did_you_mean(str(text), known)
-        raise MeshcError(f"--parallel {text}: the choices are {', '.join(known)}{hint}")
-    return Strategy.AUTO if text is None else Strategy(text.casefold())
+    return Strategy.AUTO if text is None else choice_among(Strategy, "--parallel", text)
 
 
 def batched_inputs(graph: Graph, inputs: Sequence[object]) -> list[Edge]:

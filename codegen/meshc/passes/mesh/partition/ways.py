@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 from meshc.ir.meshes import joins_shards
 from meshc.passes.graph.movement import view_of
-from meshc.passes.layout.layouts import ceil_div
 from meshc.passes.mesh.factors import Factor, Place, Shape, broadcast_place, tail_of
 from meshc.passes.mesh.partition.graph import Edge, Graph, Kind, Node, Port, is_transfer
 from meshc.passes.mesh.partition.splits import Form, Split, piece_shape, plain_split
 from meshc_dialects import meshc as ops
-from meshc_dialects.support import TensorType, VerifyError, type_of
+from meshc_dialects.support import TensorType, VerifyError, ceil_div, type_of
 
 WHOLE = "none"
 """The word for an op that each chip computes in full."""

@@ -1,0 +1,21 @@
+"""What kind of op something is, going by its entry in the spec, whoever wrote that spec."""
+
+from meshc_dialects.support import SpecOp
+
+
+def is_view(op: SpecOp) -> bool:
+    return "view" in op.definition.traits
+
+
+def has_formula(op: SpecOp) -> bool:
+    return "elementwise" in op.definition.traits
+
+
+def is_pointwise(op: SpecOp) -> bool:
+    """Whether each element of the result comes from the same place in the operands."""
+    tensors = (*op.definition.operands, *op.definition.results)
+    return all(tensor.factors == ("...",) for tensor in tensors)
+
+
+def only_moves_values(op: SpecOp) -> bool:
+    return op.definition.flops is None
