@@ -1,6 +1,7 @@
 #include "flatbuffer/c_api.h"
 
 #include <algorithm>
+#include <chrono>
 #include <exception>
 #include <memory>
 #include <new>
@@ -16,7 +17,44 @@
 
 using namespace meshc;
 
+namespace {
+
+/// Asks a run's caller now and then whether it should go on.
+class StopCheck {
+ public:
+  void begin_run(int (*should_stop)()) {
+    should_stop_ = should_stop;
+    due_ = Clock::now() + kInterval;
+  }
+
+  void before_op() {
+    if (should_stop_ == nullptr || Clock::now() < due_) {
+      return;
+    }
+    if (should_stop_() != 0) {
+      fail("the run was stopped by its caller");
+    }
+    due_ = Clock::now() + kInterval;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  // Seldom, because Python's answer waits for the GIL.
+  static constexpr std::chrono::milliseconds kInterval{100};
+
+  int (*should_stop_)() = nullptr;
+  Clock::time_point due_;
+};
+
+}  // namespace
+
 struct meshc_session {
+  meshc_session(const char* path, RunOptions options)
+      : session(flatbuffer::load_program(path, [this] { stop_check.before_op(); }),
+                flatbuffer::weights_beside(path), options) {}
+
+  StopCheck stop_check;
   Session session;
   std::string json = {};
 };
@@ -103,8 +141,7 @@ const char* meshc_open(const char* path, int threads, meshc_mode mode, meshc_ses
                                         : mode & MESHC_DRY_RUN ? Mode::DryRun
                                                                : Mode::Normal,
                                 .lanes = (mode & MESHC_LANES) != 0};
-    *session = new meshc_session{
-        Session(flatbuffer::load_program(path), flatbuffer::weights_beside(path), options)};
+    *session = new meshc_session(path, options);
   });
 }
 
@@ -123,7 +160,13 @@ meshc_port meshc_port_at(const meshc_session* session, meshc_side side, size_t i
 }
 
 const char* meshc_run(meshc_session* session, const meshc_array* inputs, meshc_buffer** outputs) {
+  return meshc_run_until(session, inputs, outputs, nullptr);
+}
+
+const char* meshc_run_until(meshc_session* session, const meshc_array* inputs,
+                            meshc_buffer** outputs, int (*should_stop)(void)) {
   return attempt([&] {
+    session->stop_check.begin_run(should_stop);
     if (session->session.mode() == Mode::DryRun) {
       session->session.run({});
       return;

@@ -51,6 +51,11 @@ meshc_port meshc_port_at(const meshc_session* session, meshc_side side, size_t i
 /// The buffers share no bytes with the inputs or each other. A dry run uses neither list.
 const char* meshc_run(meshc_session* session, const meshc_array* inputs, meshc_buffer** outputs);
 
+/// The same, but between ops and at most ten times a second it calls `should_stop` on the calling
+/// thread, and fails if that gives other than 0. `should_stop` may be NULL.
+const char* meshc_run_until(meshc_session* session, const meshc_array* inputs,
+                            meshc_buffer** outputs, int (*should_stop)(void));
+
 void* meshc_buffer_data(const meshc_buffer* buffer);
 void meshc_buffer_free(meshc_buffer* buffer);
 

@@ -33,6 +33,7 @@ struct Body {
   std::vector<Weight> weights;
   std::vector<Call> calls;
   std::vector<TensorNumber> returns;
+  std::function<void()> before_op;
 };
 
 template <class Reader>
@@ -76,8 +77,9 @@ Call read_call(Table& table) {
   }
 }
 
-std::shared_ptr<const Body> read_body(Table& table) {
+std::shared_ptr<const Body> read_body(Table& table, std::function<void()> before_op) {
   const auto body = std::make_shared<Body>();
+  body->before_op = std::move(before_op);
   body->weights = read_tables(table.at("weights"), "mfb.Weight", read_weight);
   body->calls = read_tables(table.at("calls"), "mfb.Call", read_call);
   body->returns = table.get<std::vector<TensorNumber>>("returns");
@@ -99,6 +101,10 @@ std::vector<Tensor> run(const Body& body, Device& device, const std::vector<Tens
   }
 
   for (const Call& call : body.calls) {
+    if (body.before_op) {
+      body.before_op();
+    }
+
     const Int expected = frame.size() + std::ssize(call.launch.results);
     call.op(device, frame, call.launch);
     if (frame.size() != expected) {
@@ -118,8 +124,8 @@ Forward load(const std::shared_ptr<const Body>& body, Device& device) {
   };
 }
 
-Program read_program(Table& table) try {
-  const std::shared_ptr<const Body> body = read_body(table);
+Program read_program(Table& table, std::function<void()> before_op = {}) try {
+  const std::shared_ptr<const Body> body = read_body(table, std::move(before_op));
 
   Program program = {
       .name = table.get<std::string>("name"),
@@ -154,11 +160,11 @@ Program parse_program(std::string_view bytes) {
   return read_program(table);
 }
 
-Program load_program(const std::string& path) {
+Program load_program(const std::string& path, std::function<void()> before_op) {
   Program program;
   with_program(path, [&](Table& table) {
     check_plugin(table);
-    program = read_program(table);
+    program = read_program(table, std::move(before_op));
   });
   return program;
 }

@@ -13,8 +13,9 @@ namespace meshc::flatbuffer {
 /// Reads a program from a file's bytes, with the ops that are registered so far.
 Program parse_program(std::string_view bytes);
 
-/// Verifies the file and reads all of it, so the program does not need it afterwards.
-Program load_program(const std::string& path);
+/// Verifies the file and reads all of it, so the program does not need it afterwards. A run calls
+/// `before_op` ahead of each op, which may throw to end it.
+Program load_program(const std::string& path, std::function<void()> before_op = {});
 
 /// Verifies the file, and lends its program's table. Errors lead with the path.
 void with_program(const std::string& path, const std::function<void(Table&)>& use);

@@ -2,6 +2,7 @@
 
 import resource
 import shutil
+import sys
 from contextlib import contextmanager
 
 import numpy as np
@@ -81,6 +82,28 @@ def test_arrays_without_names_are_refused_with_the_cure():
         assert_refused(meshc("run", "m.onnx", "--inputs", path), "numpy.savez(FILE, NAME=array)")
 
 
+def test_outputs_go_into_a_new_folder_that_ends_with_a_slash():
+    assert meshc("run", "m.onnx", "--inputs", "x.npz", "--outputs", "new/y/").exit_code == 0
+
+    np.testing.assert_array_equal(np.load("new/y/y.npy"), TABLE[IDS] + X)
+
+
+@pytest.mark.parametrize(
+    ("command", "saying"),
+    [
+        ("run m.onnx --inputs x.npz --outputs y.npy", "give y.npz, or a folder such as y/"),
+        ("run m.onnx --inputs x.npz --outputs ./x.npz", "x.npz is an input of this command"),
+        ("report m.onnx -o m.onnx", "m.onnx is an input of this command"),
+        ("check m.onnx --save-plan m.onnx", "m.onnx is an input of this command"),
+    ],
+)
+def test_a_slip_in_an_outputs_path_costs_no_file(folder, command, saying):
+    before = snapshot(folder)
+
+    assert_refused(meshc(*command.split()), saying)
+    assert snapshot(folder) == before
+
+
 def test_a_shape_too_large_for_numpy_is_refused(folder):
     write_tensors(folder / "in", {"ids": IDS})
     with (folder / "in" / "x.npy").open("wb") as file:
@@ -90,14 +113,30 @@ def test_a_shape_too_large_for_numpy_is_refused(folder):
     assert_refused(meshc("run", "m.onnx", "--inputs", "in"), "x.npy", "numpy.save")
 
 
-def test_a_model_in_the_hubs_cache_is_links_to_blobs(folder):
+@pytest.fixture
+def in_the_hubs_cache(folder):
+    """There, a model and its data are links to blobs."""
     (snapshot := folder / "snapshots" / "0a1b" / "onnx").mkdir(parents=True)
     (folder / "blobs").mkdir()
     for blob, name in enumerate(["m.onnx", "m.data"]):
         shutil.move(name, f"blobs/{blob}")
         (snapshot / name).symlink_to(f"../../../blobs/{blob}")
+    return snapshot / "m.onnx"
 
-    result = meshc("run", snapshot / "m.onnx", "--inputs", "x.npz", "--outputs", "résultat 1.npz")
+
+@pytest.mark.parametrize("reference", ["ONNX Runtime", "onnx.reference"])
+def test_a_model_in_the_hubs_cache_can_be_checked(in_the_hubs_cache, monkeypatch, reference):
+    if reference == "onnx.reference":
+        monkeypatch.setitem(sys.modules, "onnxruntime", None)
+
+    result = meshc("check", in_the_hubs_cache, "--inputs", "x.npz")
+
+    assert result.exit_code == 0, result.stderr
+    assert f"Compared with {reference}" in result.stdout
+
+
+def test_a_model_in_the_hubs_cache_runs(in_the_hubs_cache):
+    result = meshc("run", in_the_hubs_cache, "--inputs", "x.npz", "--outputs", "résultat 1.npz")
 
     assert result.exit_code == 0, result.stderr
     np.testing.assert_array_equal(np.load("résultat 1.npz")["y"], TABLE[IDS] + X)

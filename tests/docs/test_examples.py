@@ -18,21 +18,24 @@ from support.programs import REPOSITORY
 # Capitals, brackets and dots stand for the reader's own words.
 SYNOPSIS = re.compile(r"\[|\.\.\.|(?<!\S)[A-Z]{3,}\b")
 
-# Other tests build with MPI and with these models, which takes long.
-TOO_LARGE = re.compile(r"--mpi|build/models/")
+# These models are exported from PyTorch first.
+TOO_LARGE = re.compile(r"build/models/")
 
-# These would change the compiler for later tests, or collect all of ONNX's cases.
+# test_extensions.py runs these.
 EXTENDS_MESHC = re.compile(r"^@(lowers|rules\.on)\b")
+
 COLLECTS_CASES = re.compile(r".*BackendTest.*")
+
+MPI_ON_LOOPBACK = {"UCX_TLS": "self,sm", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
 
 
 def examples_in(language):
     return [
-        pytest.param(text, id=page.name)
+        pytest.param(text, id=page.name, marks=[pytest.mark.slow] * ("--mpi" in text))
         for page in PAGES
         if page.name != "tutorial.md"
         for kind, text in blocks_of(page)
-        if kind == language
+        if kind == language and not EXTENDS_MESHC.match(text)
     ]
 
 
@@ -41,7 +44,7 @@ def commands_in(text):
     return [
         line
         for line in lines
-        if line.startswith(("meshc ", "out/"))
+        if line.startswith(("meshc ", "out/", "mpiexec "))
         and not SYNOPSIS.search(line.partition(" #")[0])
         and not TOO_LARGE.search(line)
     ]
@@ -75,12 +78,16 @@ def write_sharded_mlp():
 
     lowered = names["mlp"].trace(*names["arrays"]).lower(lowering_platforms=("cpu",))
     Path("mlp.mlir").write_text(lowered.as_text())
-    np.savez("in.npz", **{f"arg{number}": array for number, array in enumerate(names["arrays"])})
+    inputs = {f"arg{number}": array for number, array in enumerate(names["arrays"])}
+    np.savez("in.npz", **inputs)
+    write_tensors(Path("in"), inputs)
 
 
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for name, value in MPI_ON_LOOPBACK.items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.mark.parametrize("text", [each for each in examples_in("sh") if commands_in(*each.values)])
@@ -96,7 +103,7 @@ def test_commands(text):
         if words[0] == "meshc" and re.match(r"hf:|.*\.onnx$", "".join(words[2:3])):
             write_stand_in(command)
             command = command.replace(words[2], "model.onnx", 1)
-        if words[1] == "compile" and not any(each.startswith("out/") for each in commands):
+        if words[1] == "compile" and not any("out/model " in each for each in commands):
             command = command.replace("compile", "compile --no-build", 1)
 
         status, printed = run(command)
@@ -106,8 +113,6 @@ def test_commands(text):
 @pytest.mark.parametrize("text", examples_in("python"))
 def test_python(text):
     code = compile(COLLECTS_CASES.sub("", text), "example", "exec")
-    if EXTENDS_MESHC.match(text):
-        return
     if "import jax" in text:
         pytest.importorskip("jax")
 

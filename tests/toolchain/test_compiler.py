@@ -2,6 +2,7 @@ import pytest
 
 from meshc.errors import MeshcError
 from meshc.toolchain import find_compiler
+from meshc.toolchain.compiler import find_ccache
 
 
 @pytest.fixture
@@ -57,6 +58,17 @@ def test_cxx_is_a_path_with_spaces_or_a_command(install, monkeypatch):
 
     monkeypatch.setenv("CXX", "g++-14 -m64")
     assert find_compiler().command == (chosen, "-m64")
+
+
+def test_ccache_is_used_only_if_it_works(install, tmp_path):
+    install("c++", "echo '#define __GNUC__ 12'")
+    assert find_ccache(find_compiler(), tmp_path) is None
+
+    ccache = install("ccache", 'exec "$@"')
+    assert find_ccache(find_compiler(), tmp_path) == ccache
+
+    install("ccache", "echo 'Failed to create directory: Permission denied' >&2; exit 1")
+    assert find_ccache(find_compiler(), tmp_path) is None
 
 
 def test_fast_math_is_refused(monkeypatch):

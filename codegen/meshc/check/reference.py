@@ -8,12 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, external_data_helper, helper
+from onnx import GraphProto, ModelProto, helper
 
 from meshc.check.custom import formula_stand_ins, undefined_nodes
 from meshc.custom import CustomOps
 from meshc.errors import MeshcError
-from meshc.frontends import ModelSource, flatten_inputs, rebuild_outputs
+from meshc.frontends import (
+    ModelSource,
+    embed_external_data,
+    flatten_inputs,
+    rebuild_outputs,
+    with_links_followed,
+)
 from meshc.ir.arrays import Array
 
 _Engine = Callable[[ModelProto, Path | None, dict[str, Any]], Sequence[Any]]
@@ -75,7 +81,7 @@ class OnnxReference:
         complaints = ""
         for self.name, engine in engines.items():
             try:
-                return engine(model, self._source.path and self._source.path.parent, feeds)
+                return engine(model, self._source.path, feeds)
             except Exception as error:  # Neither has a base class for its refusals.
                 complaints += f"\n  {self.name}: {str(error).strip()[:500]}"
 
@@ -101,12 +107,15 @@ def model_inputs(graph: GraphProto, inputs: Mapping[str, Array]) -> dict[str, An
     return {port.name: value for port, value in zip(ports, values, strict=True)}
 
 
-def _run_onnxruntime(model: ModelProto, folder: Path | None, feeds: dict[str, Any]) -> Any:
+def _run_onnxruntime(model: ModelProto, path: Path | None, feeds: dict[str, Any]) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = _FATAL_MESSAGES_ONLY
+
+    # It refuses links that leave the folder, as the hub's do.
+    model, folder = with_links_followed(model, path)
     if folder:
         setting = "session.model_external_initializers_file_folder_path"
         options.add_session_config_entry(setting, str(folder))
@@ -123,12 +132,11 @@ def _run_onnxruntime(model: ModelProto, folder: Path | None, feeds: dict[str, An
 
 
 def _run_evaluator(
-    custom_ops: CustomOps, model: ModelProto, folder: Path | None, feeds: dict[str, Any]
+    custom_ops: CustomOps, model: ModelProto, path: Path | None, feeds: dict[str, Any]
 ) -> Any:
     from onnx.reference import ReferenceEvaluator
 
-    if folder:
-        external_data_helper.load_external_data_for_model(model, str(folder))
+    embed_external_data(model, path)
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         return ReferenceEvaluator(model, new_ops=formula_stand_ins(model, custom_ops)).run(
             None, feeds

@@ -20,7 +20,7 @@ _NODES_SHOWN = 10
 _MEASURES = ("largest error", "relative L2", "correlation")
 
 
-@click.command("check")
+@click.command("check", short_help="Compare a model's outputs with an independent reference.")
 @click.argument("model")
 @click.option(
     "--tolerance",

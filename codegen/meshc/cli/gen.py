@@ -14,7 +14,7 @@ def _print_cmake_dir(context: click.Context, _: click.Parameter, wanted: bool) -
         context.exit()
 
 
-@click.command("gen")
+@click.command("gen", short_help="Render a spec into C++, Python, a reference and a schema.")
 @click.argument("spec_path", metavar="[SPEC]", required=False, type=click.Path(path_type=Path))
 @click.option(
     "-o",

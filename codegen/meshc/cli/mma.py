@@ -7,7 +7,7 @@ import click
 from meshc.errors import MeshcError
 
 
-@click.command("mma")
+@click.command("mma", short_help="List the matrix intrinsics, or draw one's lanes.")
 @click.argument("name", required=False)
 @click.option(
     "-o",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from meshc.cli.output_files import refuse_to_overwrite_inputs
 from meshc.errors import MeshcError
 
 if TYPE_CHECKING:
@@ -168,6 +169,7 @@ def model_options(function: Callable[..., None]) -> Callable[..., None]:
         *, dims: tuple[str, ...], inputs: Path | None, specs: tuple[Path, ...], **values: Any
     ) -> None:
         sizes = _parse_dims(dims)
+        refuse_to_overwrite_inputs()
 
         from meshc.cli.progress import PlanningProgress
         from meshc.custom import load_custom_ops

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from meshc.plans import Plan
 
 
-@click.command("report")
+@click.command("report", short_help="Report a model's memory, traffic and estimated time.")
 @click.argument("model")
 @click.option(
     "-o",

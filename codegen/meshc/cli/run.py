@@ -9,25 +9,26 @@ from typing import TYPE_CHECKING
 import click
 
 from meshc.cli.options import device_options, model_options, record_options, write_records
+from meshc.cli.output_files import tensor_destination
 
 if TYPE_CHECKING:
     from meshc.pipeline import Options
 
 
-@click.command("run")
+@click.command("run", short_help="Run a model, without compiling any C++ for it.")
 @click.argument("model")
 @click.option(
     "--outputs",
-    metavar="Y.npz",
-    type=click.Path(path_type=Path),
-    help="The .npz file to write, or an existing folder for .npy files.",
+    metavar="Y.npz|DIR/",
+    type=click.Path(),
+    help="The .npz file to write, or a folder for NAME.npy files.",
 )
 @record_options
 @device_options
 @model_options
 def command(
     model: str,
-    outputs: Path | None,
+    outputs: str | None,
     stats: Path | None,
     trace: Path | None,
     checked: bool,
@@ -43,6 +44,8 @@ def command(
     from meshc.cli.progress import ProgressBar
     from meshc.tensor_files import save_tensors
 
+    destination = tensor_destination(outputs) if outputs else None
+
     # The program serves these inputs alone, so their values may decide its shapes.
     options = replace(options, specialise=True)
     with load(
@@ -50,8 +53,8 @@ def command(
     ) as program:
         results = program(options.sample_inputs)
         statistics = program.stats
-        if outputs:
-            save_tensors(outputs, results)
+        if destination:
+            save_tensors(destination, results)
         write_records(program, stats, trace)
 
     for name, array in results.items():

@@ -3,7 +3,7 @@
 import click
 
 
-@click.command("targets")
+@click.command("targets", short_help="List the targets, or print one as YAML.")
 @click.argument("name", required=False)
 def command(name: str | None) -> None:
     """List the targets, or print one as a YAML file that --target accepts.

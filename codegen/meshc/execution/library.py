@@ -49,7 +49,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "meshc_close": (None, c_void_p),
     "meshc_port_count": (c_size_t, c_void_p, c_int),
     "meshc_port_at": (CPort, c_void_p, c_int, c_size_t),
-    "meshc_run": (c_char_p, c_void_p, POINTER(CArray), POINTER(c_void_p)),
+    "meshc_run_until": (c_char_p, c_void_p, POINTER(CArray), POINTER(c_void_p), c_void_p),
     "meshc_buffer_data": (c_void_p, c_void_p),
     "meshc_buffer_free": (None, c_void_p),
     "meshc_statistics": (c_char_p, c_void_p, POINTER(c_char_p)),
@@ -88,11 +88,11 @@ def library_for(path: Path, custom_ops: CustomOps) -> ctypes.CDLL:
 def _load(path: Path, cure: str = _CURE) -> ctypes.CDLL:
     try:
         library = ctypes.CDLL(str(path.absolute()))
-    except OSError as error:
+        functions = [getattr(library, name) for name in _SIGNATURES]
+    except (OSError, AttributeError) as error:
         raise MeshcError(f"cannot load the runtime: {error}; {cure}") from error
 
-    for name, (result, *arguments) in _SIGNATURES.items():
-        function = getattr(library, name)
+    for function, (result, *arguments) in zip(functions, _SIGNATURES.values(), strict=True):
         function.restype, function.argtypes = result, arguments
         if result is c_char_p:
             function.errcheck = _raise_failure

@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike
 from meshc.custom import NO_CUSTOM_OPS, CustomOps
 from meshc.errors import MeshcError, Note, did_you_mean
 from meshc.execution.library import CArray, Mode, Side, library_for
+from meshc.execution.signals import stop_check
 from meshc.ir.arrays import Array, element_type_of, numpy_dtype
 from meshc_dialects.support import ElementType
 
@@ -75,9 +76,9 @@ class CompiledModel:
         inputs = (CArray * len(arrays))(*map(_described, arrays))
         buffers = (c_void_p * len(self.outputs))()
 
-        with self._lock:
+        with self._lock, stop_check() as should_stop:
             self._has_run = False
-            self._library.meshc_run(self._open_session(), inputs, buffers)
+            self._library.meshc_run_until(self._open_session(), inputs, buffers, should_stop)
             self._has_run = True
 
         results = zip(self.outputs.items(), buffers, strict=True) if has_data else ()

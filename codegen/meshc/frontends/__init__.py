@@ -2,6 +2,7 @@
 
 from meshc.frontends.load import Model, load_model
 from meshc.frontends.onnx.graphs import node_names
+from meshc.frontends.onnx.initializers import embed_external_data, with_links_followed
 from meshc.frontends.onnx.interface import flatten_inputs, rebuild_outputs, specialised_inputs
 from meshc.frontends.onnx.source import ModelSource, open_model
 from meshc.frontends.onnx.support import supported_ops
@@ -10,6 +11,7 @@ from meshc.frontends.stablehlo import is_stablehlo
 __all__ = [
     "Model",
     "ModelSource",
+    "embed_external_data",
     "flatten_inputs",
     "is_stablehlo",
     "load_model",
@@ -18,4 +20,5 @@ __all__ = [
     "rebuild_outputs",
     "specialised_inputs",
     "supported_ops",
+    "with_links_followed",
 ]

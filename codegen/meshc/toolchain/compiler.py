@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 from meshc.errors import MeshcError
 
@@ -42,6 +43,19 @@ def find_compiler() -> Compiler:
             refusals.append(refusal)
 
     raise refusals[0] if refusals else MeshcError(f"no C++ compiler is on the PATH; {_CURE}")
+
+
+def find_ccache(compiler: Compiler, work: Path) -> str | None:
+    """ccache, if it is on the PATH and works. It does not where its own folder is read-only."""
+    ccache = shutil.which("ccache")
+    if ccache is None:
+        return None
+
+    (work / "probe.cpp").write_text("int probe;\n")
+    command = [ccache, *compiler.command, "-c", "probe.cpp", "-o", "probe.o"]
+    return (
+        ccache if subprocess.run(command, cwd=work, capture_output=True).returncode == 0 else None
+    )
 
 
 def _command_from_environment() -> tuple[str, ...]:

@@ -43,7 +43,7 @@ def _build(custom_ops: CustomOps, objects: Sequence[Path], runner: Runner, work:
     product.mkdir()
 
     command = [*compiler.command, *FLAGS, *INCLUDES, *runtime.options, *compiler.compile_flags]
-    inputs: list[str | Path] = [*objects, "entry.cpp", *runner.objects, runtime.archive]
+    inputs = runtime.link_inputs([*objects, "entry.cpp", *runner.objects])
     output = product / custom_ops.plugin_name
     try:
         run_tool(

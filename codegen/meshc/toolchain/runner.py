@@ -1,13 +1,12 @@
 """Builds what executes flatbuffers: the meshc-run executable, and the C API's shared library."""
 
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from os import cpu_count
 from pathlib import Path
 
 from meshc.toolchain.cache import cached
-from meshc.toolchain.compiler import find_compiler
+from meshc.toolchain.compiler import find_ccache, find_compiler
 from meshc.toolchain.mpi import SOURCES as MPI_SOURCES
 from meshc.toolchain.mpi import Mpi
 from meshc.toolchain.runtime import BuildProgress, RuntimeLibrary, runtime_library
@@ -53,12 +52,12 @@ def _link_mpi(runner: Runner, mpi: Mpi, work: Path) -> Path:
     RuntimeSources.installed(with_runner=True).write(work)
     (product := work / "product").mkdir()
 
+    shared = [each for each in runner.objects if each.name not in entries]
     run_tool(
         [
             *(*compiler.command, *_FLAGS, *runtime.options, *compiler.compile_flags),
-            *("-DMESHC_WITH_MPI", *mpi.compile_flags, "flatbuffer/main.cpp", *MPI_SOURCES),
-            *(each for each in runner.objects if each.name not in entries),
-            runtime.archive,
+            *("-DMESHC_WITH_MPI", *mpi.compile_flags),
+            *runtime.link_inputs(["flatbuffer/main.cpp", *MPI_SOURCES, *shared]),
             *(*compiler.link_flags, *mpi.link_flags, "-ldl"),
             *("-o", product / _EXECUTABLE),
         ],
@@ -71,7 +70,7 @@ def _link_mpi(runner: Runner, mpi: Mpi, work: Path) -> Path:
 def _build(sources: RuntimeSources, runtime: RuntimeLibrary, work: Path) -> Path:
     compiler = runtime.compiler
     command = [*compiler.command, *_FLAGS, *runtime.options, *compiler.compile_flags]
-    launcher = [ccache] if (ccache := shutil.which("ccache")) else []
+    launcher = [ccache] if (ccache := find_ccache(compiler, work)) else []
 
     def compile_source(name: str) -> str:
         arguments = [*launcher, *command, "-c", name, "-o", f"{name}.o"]

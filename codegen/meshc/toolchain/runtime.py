@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ import cmake
 import ninja
 
 from meshc.toolchain.cache import cached
-from meshc.toolchain.compiler import Compiler
+from meshc.toolchain.compiler import Compiler, find_ccache
 from meshc.toolchain.sources import RuntimeSources
 from meshc.toolchain.tools import run_tool
 
@@ -81,7 +80,7 @@ def _build(
     environment["NINJA_STATUS"] = "[%f/%t] "
 
     run_tool(
-        _configure_command(compiler, ninja_path),
+        _configure_command(compiler, ninja_path, work),
         purpose="configure the runtime",
         folder=work,
         environment=environment,
@@ -101,7 +100,7 @@ def _build(
     return product
 
 
-def _configure_command(compiler: Compiler, ninja_path: Path) -> list[str | Path]:
+def _configure_command(compiler: Compiler, ninja_path: Path, work: Path) -> list[str | Path]:
     settings = {
         "CMAKE_BUILD_TYPE": "",
         "CMAKE_MAKE_PROGRAM": str(ninja_path),
@@ -109,7 +108,7 @@ def _configure_command(compiler: Compiler, ninja_path: Path) -> list[str | Path]
     }
 
     # With ccache, an edit to the runtime recompiles only the files that it touches.
-    if ccache := shutil.which("ccache"):
+    if ccache := find_ccache(compiler, work):
         settings["CMAKE_CXX_COMPILER_LAUNCHER"] = ccache
 
     return [

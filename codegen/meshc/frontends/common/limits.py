@@ -28,10 +28,10 @@ def check_trip_count(trips: int) -> None:
         )
 
 
-def check_node_count(nodes: int) -> None:
+def check_node_count(nodes: float) -> None:
     if nodes > MAX_NODES:
         raise MeshcError(
-            f"with its loops unrolled and its functions inlined, the model has over "
+            f"with its loops unrolled and its functions inlined, the model would have over "
             f"{MAX_NODES:,} nodes, which is the limit; shorten the loops or split the model"
         )
 

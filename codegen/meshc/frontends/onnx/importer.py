@@ -13,9 +13,10 @@ from onnx import (
 )
 
 from meshc.errors import MeshcError
-from meshc.frontends.common.limits import MAX_RANK, check_nesting, check_node_count
+from meshc.frontends.common.limits import MAX_RANK, check_nesting
 from meshc.frontends.common.reporting import working_on
 from meshc.frontends.common.tensor import Tensor
+from meshc.frontends.common.unrolling import NodeCount
 from meshc.frontends.onnx.graphs import domain_of, schedule
 from meshc.frontends.onnx.initializers import TensorReader
 from meshc.frontends.onnx.node import Node, Value
@@ -33,11 +34,7 @@ class Importer:
     reader: TensorReader
     support: Support
     statics: Statics
-    nodes_seen: int = 0
-
-    def count(self, nodes: int) -> None:
-        self.nodes_seen += nodes
-        check_node_count(self.nodes_seen)
+    node_count: NodeCount = field(default_factory=NodeCount)
 
 
 @dataclass(frozen=True)
@@ -64,6 +61,10 @@ class Scope:
     def reader(self) -> TensorReader:
         return self.importer.reader
 
+    @property
+    def node_count(self) -> NodeCount:
+        return self.importer.node_count
+
     def static(self, tensor: Tensor, role: str) -> Array:
         return self.importer.statics.value_of(tensor, role)
 
@@ -83,7 +84,7 @@ class Scope:
 
     def _import_nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[Value]:
         check_nesting(self.depth)
-        self.importer.count(len(nodes) + 1)
+        self.node_count.add(len(nodes) + 1)
         named = [(self._qualified(name), node) for name, node in schedule(nodes, outputs)]
         self.importer.support.require(named, self.opsets)
 

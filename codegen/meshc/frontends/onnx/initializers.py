@@ -1,8 +1,10 @@
 """The tensors stored in a model. External data stays in its file."""
 
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from math import prod
+from os.path import commonpath
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import numpy as np
@@ -35,7 +37,7 @@ class TensorReader:
         if not _is_external(proto) or is_narrow(dtype):
             return Tensor.of(self.builder, self._array(proto))
 
-        file, offset = self._locate(proto)
+        file, offset = _locate(proto, self.model_path)
         if prod(shape) <= _SMALL and file.exists():
             return Tensor.of(self.builder, self._array(proto))
 
@@ -45,7 +47,10 @@ class TensorReader:
 
     def _array(self, proto: TensorProto) -> Array:
         if _is_external(proto):
-            proto = self._embed(proto)
+            data = _read_bytes(proto, self.model_path)
+            proto = TensorProto(
+                name=proto.name, data_type=proto.data_type, dims=proto.dims, raw_data=data
+            )
         try:
             return numpy_helper.to_array(proto)
         except (ValueError, TypeError) as error:
@@ -53,21 +58,6 @@ class TensorReader:
                 f"the data of tensor '{proto.name}' does not fill its shape {list(proto.dims)}; "
                 "the model is damaged, so export it again"
             ) from error
-
-    def _embed(self, proto: TensorProto) -> TensorProto:
-        file, offset = self._locate(proto)
-        try:
-            with file.open("rb") as stream:
-                stream.seek(offset)
-                data = stream.read(_byte_count(proto))
-        except OSError as error:
-            raise MeshcError(
-                f"cannot read tensor '{proto.name}' from {file}: {error.strerror}; "
-                "keep the model's external data beside it"
-            ) from error
-        return TensorProto(
-            name=proto.name, data_type=proto.data_type, dims=proto.dims, raw_data=data
-        )
 
     def _densify(self, proto: SparseTensorProto) -> Array:
         values, indices = self._array(proto.values), self._array(proto.indices)
@@ -79,43 +69,85 @@ class TensorReader:
             dense[tuple(indices.T)] = values
         return dense
 
-    def _locate(self, proto: TensorProto) -> tuple[Path, int]:
-        """A tensor's file and offset. The file may be missing, as shapes can do without it."""
-        location = _location(proto)
-        if self.model_path is None:
-            raise MeshcError(
-                f"tensor '{proto.name}' is stored in '{location}', but a model in memory has no "
-                "folder; give meshc the model's path, or load the model with its external data"
-            )
-
-        file = self.model_path.parent / location
-        _check_links(proto, file, self.model_path)
-        with suppress(OSError), file.open("rb") as stream:
-            refuse_lfs_pointer(file, stream.read(32))
-
-        needed = _byte_count(proto)
-        offset, length = _number(proto, "offset", 0), _number(proto, "length", needed)
-        if length < needed:
-            raise MeshcError(
-                f"tensor '{proto.name}' needs {needed} bytes, but the model gives it {length} "
-                f"in {file}; export the model again"
-            )
-        if file.exists() and file.stat().st_size < offset + needed:
-            raise MeshcError(
-                f"tensor '{proto.name}' needs {needed} bytes at offset {offset} of {file}, which "
-                f"must then have {offset + needed} bytes but has {file.stat().st_size}; "
-                "download or export the file again"
-            )
-        return file, offset
-
 
 def external_locations(model: ModelProto) -> list[PurePosixPath]:
     """The files that a model refers to, relative to its folder."""
+    return sorted({_location(tensor) for tensor in _external_tensors(model)})
+
+
+def embed_external_data(model: ModelProto, model_path: Path | None) -> None:
+    """Reads it all into the model. ONNX's own loader refuses links, such as the hub's."""
+    for tensor in _external_tensors(model):
+        tensor.raw_data = _read_bytes(tensor, model_path)
+        tensor.ClearField("data_location")
+        tensor.ClearField("external_data")
+
+
+def with_links_followed(
+    model: ModelProto, model_path: Path | None
+) -> tuple[ModelProto, Path | None]:
+    """The model as it would be if it named the real files, and the folder that they are below."""
+    files = [_locate(tensor, model_path)[0].resolve() for tensor in _external_tensors(model)]
+    if not files:
+        return model, None
+
+    model, folder = deepcopy(model), Path(commonpath([file.parent for file in files]))
+    for tensor, file in zip(_external_tensors(model), files, strict=True):
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                entry.value = file.relative_to(folder).as_posix()
+    return model, folder
+
+
+def _external_tensors(model: ModelProto) -> list[TensorProto]:
     nodes = list(all_nodes(model))
     graphs = [model.graph, *(graph for node in nodes for graph in subgraphs(node))]
     tensors = [tensor for graph in graphs for tensor in graph.initializer]
     tensors += [a.t for node in nodes for a in node.attribute if a.type == AttributeProto.TENSOR]
-    return sorted({_location(tensor) for tensor in tensors if _is_external(tensor)})
+    return list(filter(_is_external, tensors))
+
+
+def _read_bytes(proto: TensorProto, model_path: Path | None) -> bytes:
+    file, offset = _locate(proto, model_path)
+    try:
+        with file.open("rb") as stream:
+            stream.seek(offset)
+            return stream.read(_byte_count(proto))
+    except OSError as error:
+        raise MeshcError(
+            f"cannot read tensor '{proto.name}' from {file}: {error.strerror}; "
+            "keep the model's external data beside it"
+        ) from error
+
+
+def _locate(proto: TensorProto, model_path: Path | None) -> tuple[Path, int]:
+    """A tensor's file and offset. The file may be missing, as shapes can do without it."""
+    location = _location(proto)
+    if model_path is None:
+        raise MeshcError(
+            f"tensor '{proto.name}' is stored in '{location}', but a model in memory has no "
+            "folder; give meshc the model's path, or load the model with its external data"
+        )
+
+    file = model_path.parent / location
+    _check_links(proto, file, model_path)
+    with suppress(OSError), file.open("rb") as stream:
+        refuse_lfs_pointer(file, stream.read(32))
+
+    needed = _byte_count(proto)
+    offset, length = _number(proto, "offset", 0), _number(proto, "length", needed)
+    if length < needed:
+        raise MeshcError(
+            f"tensor '{proto.name}' needs {needed} bytes, but the model gives it {length} "
+            f"in {file}; export the model again"
+        )
+    if file.exists() and file.stat().st_size < offset + needed:
+        raise MeshcError(
+            f"tensor '{proto.name}' needs {needed} bytes at offset {offset} of {file}, which "
+            f"must then have {offset + needed} bytes but has {file.stat().st_size}; "
+            "download or export the file again"
+        )
+    return file, offset
 
 
 def _is_external(proto: TensorProto) -> bool:

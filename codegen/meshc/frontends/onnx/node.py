@@ -12,6 +12,7 @@ from onnx.defs import OpSchema
 from meshc.errors import MeshcError
 from meshc.frontends.common.dtypes import DType
 from meshc.frontends.common.tensor import Tensor
+from meshc.frontends.common.unrolling import NodeCount
 from meshc.frontends.onnx.dtypes import dtype_of
 from meshc.frontends.onnx.initializers import TensorReader
 from meshc.ir.arrays import Array
@@ -46,6 +47,9 @@ class Surroundings(Protocol):
 
     @property
     def reader(self) -> TensorReader: ...
+
+    @property
+    def node_count(self) -> NodeCount: ...
 
     def static(self, tensor: Tensor, role: str) -> Array: ...
 

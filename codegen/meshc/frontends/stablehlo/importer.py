@@ -10,9 +10,10 @@ import numpy as np
 from jaxlib.mlir import ir
 
 from meshc.errors import MeshcError
-from meshc.frontends.common.limits import check_nesting, check_node_count
+from meshc.frontends.common.limits import check_nesting
 from meshc.frontends.common.reporting import working_on
 from meshc.frontends.common.tensor import Tensor
+from meshc.frontends.common.unrolling import NodeCount
 from meshc.frontends.stablehlo.attributes import dtype_of, members_of, shape_of
 from meshc.frontends.stablehlo.locations import Names
 from meshc.frontends.stablehlo.lowerings import LOWERINGS
@@ -31,7 +32,7 @@ class Importer:
     module: ir.Module
     builder: Builder
     names: Names
-    ops_seen: int = 0
+    node_count: NodeCount = field(default_factory=NodeCount)
 
     @cached_property
     def functions(self) -> dict[str, ir.Operation]:
@@ -58,6 +59,10 @@ class Scope:
     def module(self) -> ir.Module:
         return self.importer.module
 
+    @property
+    def node_count(self) -> NodeCount:
+        return self.importer.node_count
+
     def on_mesh(self, mesh: Mesh) -> "Scope":
         return replace(self, mesh=mesh)
 
@@ -74,8 +79,7 @@ class Scope:
         inner._bind(list(block.arguments), arguments)
 
         *ops, terminator = ops_in(block)
-        self.importer.ops_seen += len(ops)
-        check_node_count(self.importer.ops_seen)
+        self.node_count.add(len(ops))
         for op in ops:
             inner._import(op)
         return inner._operands_of(terminator)

@@ -10,6 +10,7 @@ from jaxlib.mlir import ir
 from meshc.errors import MeshcError
 from meshc.frontends.common.dtypes import DType
 from meshc.frontends.common.tensor import Tensor
+from meshc.frontends.common.unrolling import NodeCount
 from meshc.frontends.stablehlo.attributes import array_of, dtype_of, shape_of
 from meshc.frontends.stablehlo.meshes import Mesh
 from meshc.frontends.stablehlo.structure import body_of
@@ -29,6 +30,9 @@ class Scope(Protocol):
 
     @property
     def module(self) -> ir.Module: ...
+
+    @property
+    def node_count(self) -> NodeCount: ...
 
     def on_mesh(self, mesh: Mesh) -> "Scope": ...
 

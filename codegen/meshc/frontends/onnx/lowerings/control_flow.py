@@ -1,12 +1,14 @@
 """Branches and loops, decided and unrolled at compile time."""
 
 from collections.abc import Sequence
-from itertools import count
+
+from onnx import GraphProto
 
 from meshc.frontends.common import functions as fn
 from meshc.frontends.common.dtypes import BOOL, I64
-from meshc.frontends.common.limits import check_trip_count
+from meshc.frontends.common.limits import MAX_TRIPS, check_trip_count
 from meshc.frontends.common.tensor import Tensor
+from meshc.frontends.onnx.graphs import schedule, values_read
 from meshc.frontends.onnx.node import Node, Value, lowers
 
 
@@ -18,29 +20,44 @@ def if_(node: Node) -> tuple[Value, ...]:
 
 @lowers("Loop")
 def loop(node: Node) -> tuple[Value, ...]:
-    limit = None if node.optional(0) is None else node.integer("m")
+    limit = MAX_TRIPS + 1 if node.optional(0) is None else node.integer("m")
     condition, state = node.optional(1), node.inputs[2:]
+    may_stop_early = _decides_when_to_stop(node.setting("body"))
 
     def run_body(trip: int) -> list[Value]:
         counters = [node.constant(trip, I64), node.constant(True, BOOL)]
         return node.surroundings.run(node.setting("body"), counters + state, f"{node.name}/{trip}")
 
     trips: list[list[Value]] = []
-    for trip in count():
-        if (limit is not None and trip >= limit) or (condition and not _holds(node, condition)):
-            break
-        check_trip_count(trip + 1)
+    with node.surroundings.node_count.loop() as progress:
+        for trip in range(limit):
+            if condition and not _holds(node, condition):
+                break
 
-        proceed, *results = run_body(trip)
-        condition = condition and as_tensor(proceed)
-        state = [_folded(value) for value in results[: len(state)]]
-        trips.append(results[len(state) :])
+            check_trip_count(trip + 1)
+            if condition and may_stop_early:
+                progress.begin_step_while(condition, at_most=limit)
+            else:
+                progress.begin_step(of=limit)
+
+            proceed, *results = run_body(trip)
+            condition = condition and as_tensor(proceed)
+            state = [_folded(value) for value in results[: len(state)]]
+            trips.append(results[len(state) :])
 
     if not trips and len(node.proto.output) > len(state):
         # A trip that is thrown away gives the shapes of the empty results.
         pieces = run_body(0)[1 + len(state) :]
         return *state, *(as_tensor(piece).unsqueeze(0).slice(0, 0, 0) for piece in pieces)
     return *state, *(_stacked(pieces, 0) for pieces in zip(*trips, strict=True))
+
+
+def _decides_when_to_stop(body: GraphProto) -> bool:
+    """Whether the condition that a loop's body gives depends on the trip or on the state."""
+    proceed = [value.name for value in body.output[:1]]
+    read = {name for _, inner in schedule(body.node, proceed) for name in values_read(inner)}
+    varying = {value.name for value in (*body.input[:1], *body.input[2:])}
+    return not varying.isdisjoint([*proceed, *read])
 
 
 @lowers("Scan")
@@ -76,10 +93,12 @@ def _scan(node: Node, inputs: list[Tensor], directions: list[int]) -> list[Tenso
         return [as_tensor(result) for result in results]
 
     trips = []
-    for trip in range(steps):
-        results = run_body(trip, [x.at(0, trip) for x in scanned])
-        state = results[:kept]
-        trips.append(results[kept:])
+    with node.surroundings.node_count.loop() as progress:
+        for trip in range(steps):
+            progress.begin_step(of=steps)
+            results = run_body(trip, [x.at(0, trip) for x in scanned])
+            state = results[:kept]
+            trips.append(results[kept:])
 
     # Without any trip, one that is thrown away gives the shapes of the empty results.
     trips = trips or [run_body(0, [x.full(x.shape[1:], 0) for x in scanned])[kept:]]

@@ -12,6 +12,9 @@ from meshc.frontends.onnx.node import Node, lowers
 
 Function = Callable[[Tensor], Tensor]
 
+# What one step counts as, towards the limit on a model's nodes.
+_NODES_PER_STEP = 8
+
 _ACTIVATIONS = {name.lower(): activation for name, activation in ACTIVATIONS.items()} | {
     "affine": Activation(lambda x, a, b: x * a + b, {"alpha": 1, "beta": 0}),
     "scaledtanh": Activation(lambda x, a, b: fn.tanh(x * b) * a, {"alpha": 1, "beta": 1}),
@@ -120,6 +123,7 @@ def _run(layer: Layer, cell: Cell, *, backwards: bool) -> list[Tensor]:
     x = node[0].moveaxis(node.integer("layout", 0), 0)
     steps, batch, _ = x.shape
     check_trip_count(steps)
+    node.surroundings.node_count.add(steps * _NODES_PER_STEP)
 
     projected = cell.project(x.flatten(0, 2))
     state = [_initial_state(cell, index, batch) for index in range(layer.states)]

@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 from meshc.frontends.common import functions as fn
 from meshc.frontends.common.limits import check_trip_count
 from meshc.frontends.common.tensor import Tensor
+from meshc.frontends.common.unrolling import LoopProgress
 from meshc.frontends.stablehlo.attributes import members_of
 from meshc.frontends.stablehlo.node import Node, lowers
 from meshc_dialects import meshc as ops
@@ -61,6 +62,11 @@ def _choose(holds: Tensor, these: Sequence[Tensor], those: Sequence[Tensor]) -> 
 
 @lowers("while")
 def while_loop(node: Node) -> list[Tensor]:
+    with node.scope.node_count.loop() as progress:
+        return _unrolled(node, progress)
+
+
+def _unrolled(node: Node, progress: LoopProgress) -> list[Tensor]:
     """A loop that may stop early runs to its bound, and keeps the state at which it stopped."""
     state = results = node.operands
     running: Tensor | None = None
@@ -78,6 +84,7 @@ def while_loop(node: Node) -> list[Tensor]:
             break
 
         check_trip_count(trip)
+        progress.begin_step_while(condition)
         if condition.known() is None:
             running = condition if running is None else running & condition
         stepped = node.scope.run(node.region(1), state)
