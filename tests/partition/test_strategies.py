@@ -67,6 +67,18 @@ def test_padding_does_not_turn_an_infinite_sum_into_nan(tmp_path):
     np.testing.assert_array_equal(outputs["y"], [[np.inf, np.inf], [6, 6]])
 
 
+@pytest.mark.parametrize(("element", "dtype"), [("f2", None), ("f4", "f16")])
+def test_a_mean_across_chips_overflows_no_sooner_than_on_one(element, dtype, tmp_path):
+    inputs = {"x": (30000 + random_floats(4, 250, scale=100)).astype(element)}
+    model = make_model([node("ReduceMean", ["x", "last"], "y")], inputs, ["y"], {"last": [-1]})
+    target = edited_target(tmp_path, "t3000", formats="[f32, f16]")
+    plan = write_plan(tmp_path, "{shape: 8, ops: {y: {split: k}}}")
+
+    outputs, _, _ = run(model, inputs, target=target, dtype=dtype, plan=plan)
+    expected = inputs["x"].astype("f8").mean(axis=-1, keepdims=True).astype(element)
+    assert_matches(outputs, {"y": expected}, tolerance=2**-9)
+
+
 def test_auto_leaves_a_small_model_as_it_is_on_one_chip():
     model, _ = mlp(4, 32, 32)
     stats, plan = dry_run(model, target="galaxy")

@@ -35,7 +35,7 @@ FALSE_AND_TRUE = np.array([0.0, 1.0])
 LARGEST_TABLE = 1 << 22
 """A table of more elements than this holds embeddings, and is not worth reading."""
 
-_REDUCTIONS = (ops.PoolOp, ops.ReduceOp, ops.ScanOp, ops.TopKOp)
+_REDUCTIONS = (ops.PoolOp, ops.ReduceOp, ops.ReduceScatterOp, ops.ScanOp, ops.TopKOp)
 
 
 def find_masks(program: Program) -> set[SSAValue]:

@@ -115,7 +115,7 @@ class Costs:
             masked = (each for at, each in enumerate(tensors[:-1]) if at not in kind.weights)
             ns += sum(self._ns(self.device.streaming([x], x, 1, in_place=True)) for x in masked)
 
-        if steps := _steps_after_sum(op):
+        if steps := _steps_beside_sum(op):
             *operands, result = self._tensors(kind, way.forms)
             inputs = [result, *(operands[position] for position in tail)]
             ns += self._ns(self.device.streaming(inputs, result, steps, in_place=True))
@@ -224,7 +224,7 @@ class Costs:
         return float(with_host_ns(self.device.chip, mesh, gateways, load))
 
 
-def _steps_after_sum(op: SpecOp) -> int:
+def _steps_beside_sum(op: SpecOp) -> int:
     if isinstance(op, ops.MatmulOp | ops.ConvOp):
         return len(op.epilogue.steps) + (op.bias is not None)
     return int(isinstance(op, ops.ReduceOp) and op.kind == ops.ReduceKind.Mean)

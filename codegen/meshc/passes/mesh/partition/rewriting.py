@@ -161,18 +161,18 @@ class _Rewriter:
             partial = op.rebuild(inputs)
 
         value = self.builder.emit(partial)
+        if isinstance(op, ops.ReduceOp) and op.kind == ReduceKind.Mean:
+            # Weighted before they are summed, the chips' means cannot overflow.
+            share = way.outer * way.block / way.factor.size
+            value = self.builder.emit(ops.MulOp(value, self._scalar(share, value)))
+
         for step in reducing(type_of(value).shape, way.forms[-1], self.chips):
             value = self._take(step, value, kind)
-        return partial, self._finished(op, value, operands, way.outer * way.block / way.factor.size)
+        return partial, self._finished(op, value, operands)
 
-    def _finished(
-        self, op: SpecOp, total: SSAValue, operands: list[SSAValue], share: float
-    ) -> SSAValue:
-        """Applies what had to wait for the whole sum. `share` is one chip's part of its terms."""
+    def _finished(self, op: SpecOp, total: SSAValue, operands: list[SSAValue]) -> SSAValue:
+        """Applies what had to wait for the whole sum."""
         emit = self.builder.emit
-        if isinstance(op, ops.ReduceOp) and op.kind == ReduceKind.Mean:
-            return emit(ops.MulOp(total, self._scalar(share, total)))
-
         if isinstance(op, contractions.Contraction):
             if op.bias is not None:
                 total = emit(ops.AddOp(total, operands[2]))
