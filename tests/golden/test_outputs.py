@@ -1,12 +1,14 @@
-"""What executables compute, against ONNX's reference evaluator and plain arithmetic."""
+"""What programs compute, against ONNX's reference evaluator and plain arithmetic."""
 
 import re
 
 import numpy as np
 import pytest
 
+from meshc.execution import Mode
+from meshc.pipeline import Options, lower
 from support.models import assert_matches, make_model, node, random_floats, reference, save
-from support.programs import Executable
+from support.programs import Executable, Run
 from support.samples import transformer_block
 
 
@@ -23,7 +25,7 @@ def test_a_transformer_block_is_right_and_the_same_in_every_mode(tmp_path, level
         assert_matches(executable.run(sample.inputs, *flags).outputs, run.outputs, tolerance=0)
 
 
-def test_the_runtime_decodes_the_weights_that_the_compiler_encodes(tmp_path):
+def test_the_runtime_decodes_the_weights_that_the_compiler_encodes():
     # Every block of 16 holds a 4, so that even bfp4 has these whole numbers exactly.
     weight = np.random.default_rng(0).integers(-7, 8, (70, 45)).astype("f4")
     weight[:, ::16] = 4
@@ -31,7 +33,7 @@ def test_the_runtime_decodes_the_weights_that_the_compiler_encodes(tmp_path):
     model = make_model([node("MatMul", ["x", "w"], "y")], inputs, ["y"], {"w": weight})
 
     for dtype in ("bf16", "bfp8", "bfp4"):
-        run = Executable.compile(model, tmp_path, dtype=dtype).run(inputs)
+        run = Run.in_process(lower(model, Options(dtype=dtype)), inputs, Mode.NORMAL)
         np.testing.assert_array_equal(run.outputs["y"], weight, err_msg=dtype)
 
 
@@ -50,7 +52,7 @@ def test_a_view_of_a_tensor_in_l1_outlives_the_name_of_its_buffer(tmp_path):
     assert_matches(run.outputs, reference(model, inputs))
 
 
-def test_padding_never_reaches_a_result(tmp_path):
+def test_padding_never_reaches_a_result():
     nodes = [
         node("ReduceMax", ["negative", "last"], "largest"),
         node("Exp", ["zeros"], "ones"),  # This makes ones of any zeros in the padding, too.
@@ -58,14 +60,14 @@ def test_padding_never_reaches_a_result(tmp_path):
     ]
     inputs = {"negative": np.full((1, 2, 3, 4), -1, "f4"), "zeros": np.zeros((1, 1, 37, 72), "f4")}
     model = make_model(nodes, inputs, ["largest", "count"], {"last": np.array([-1])})
-    executable = Executable.compile(model, tmp_path)
+    program = lower(model, Options())
 
     expected = {
         "largest": np.full((1, 2, 3, 1), -1, "f4"),
         "count": np.full((1, 1, 37, 1), 72, "f4"),
     }
-    for flags in ([], ["--checked"]):
-        assert_matches(executable.run(inputs, *flags).outputs, expected, tolerance=0)
+    for mode in (Mode.NORMAL, Mode.CHECKED):
+        assert_matches(Run.in_process(program, inputs, mode).outputs, expected, tolerance=0)
 
 
 def test_any_name_compiles_and_stays_at_the_interface(tmp_path):

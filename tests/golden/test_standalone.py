@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from meshc.demo import HELD_OUT, MODEL
-from support.cmake import build, with_prebuilt_runtime
+from support.cmake import CMAKE, build, with_prebuilt_runtime
 from support.models import assert_matches, reference
 from support.programs import REPOSITORY, Executable, meshc, succeed
 
@@ -16,12 +16,19 @@ def folder(tmp_path):
     return (tmp_path / "out").rename(tmp_path / "my môdel [1]")
 
 
-def test_a_moved_folder_builds_and_finds_its_weights(folder, tmp_path):
-    executable = Executable(build(folder, tmp_path / "the build") / "model")
+@pytest.mark.parametrize("builds_runtime", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_moved_folder_builds_and_finds_its_weights(folder, tmp_path, builds_runtime):
+    settings = [] if builds_runtime else with_prebuilt_runtime(folder, tmp_path)
+    executable = Executable(build(folder, tmp_path / "the build", *settings) / "model")
     folder.rename(tmp_path / "gone")
     inputs = {"pixels": np.load(HELD_OUT)["pixels"][:1].astype("f4")}
 
     assert_matches(executable.run(inputs).outputs, reference(str(MODEL), inputs))
+
+
+def test_cmake_finds_the_runtime_inside_the_folder(folder, tmp_path):
+    succeed(CMAKE, "-S", folder, "-B", tmp_path / "build")
+    assert "meshc_runtime" in succeed(CMAKE, "--build", tmp_path / "build", "-t", "help").stdout
 
 
 def test_the_embedding_example_reads_its_seven(folder, tmp_path):

@@ -13,5 +13,9 @@ add_executable(runtime_tests ${sources})
 target_link_libraries(runtime_tests PRIVATE meshc_runtime doctest::doctest)
 target_compile_options(runtime_tests PRIVATE -Wall -Wextra)
 
+# The headers take longer to compile than the tests, so names in anonymous namespaces must differ.
+set_target_properties(runtime_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 enable_testing()
 add_test(NAME runtime COMMAND runtime_tests)

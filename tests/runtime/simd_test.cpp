@@ -9,7 +9,7 @@
 namespace meshc {
 namespace {
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kInf = std::numeric_limits<float>::infinity();
 const float kNan = std::nanf("");
 
 /// The worst error over a sample of all floats, in units of the last place of the C library's
@@ -24,9 +24,9 @@ double worst_ulps(Vector function, Reference reference) {
     const float actual = function(Floats(x))[0];
     if (!std::isfinite(rounded) || !std::isfinite(actual)) {
       const bool agrees = std::isnan(rounded) ? std::isnan(actual) : actual == rounded;
-      worst = agrees ? worst : kInfinity;
+      worst = agrees ? worst : kInf;
     } else {
-      const double unit = std::nextafter(std::abs(rounded), kInfinity) - std::abs(rounded);
+      const double unit = std::nextafter(std::abs(rounded), kInf) - std::abs(rounded);
       worst = std::max(worst, std::abs(actual - expected) / unit);
     }
   }
@@ -57,7 +57,7 @@ TEST_CASE("the quick exp is precise relative to 1, and passes NaN on") {
 TEST_CASE("saturating functions reach exactly one") {
   CHECK(erf(Floats(-1e30F))[0] == -1);
   CHECK(tanh(Floats(20))[0] == 1);
-  CHECK(exp_of_nonpositive(Floats(-kInfinity))[0] == 0);
+  CHECK(exp_of_nonpositive(Floats(-kInf))[0] == 0);
 }
 
 TEST_CASE("NaN wins in max and min from either side") {

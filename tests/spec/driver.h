@@ -5,7 +5,6 @@
 #include <bit>
 #include <iostream>
 #include <map>
-#include <tuple>
 
 #include "spec/support.h"
 
@@ -76,22 +75,28 @@ template <class Parameter>
 using Stored = std::conditional_t<std::is_same_v<Parameter, std::string_view>, std::string,
                                   std::decay_t<Parameter>>;
 
+/// A constructor, since braces make the reads happen in order. Tuples would be slow to compile.
+template <class Result, class... Parameters>
+struct Answer {
+  Answer(Result (*function)(Parameters...), const Stored<Parameters>&... arguments) {
+    if constexpr (std::is_void_v<Result>) {
+      function(arguments...);
+    } else {
+      using spec::to_string;
+      text = to_string(function(arguments...));
+    }
+  }
+
+  std::string text = "none";
+};
+
 template <class Result, class... Parameters>
 std::string call(Result (*function)(Parameters...)) {
-  // Braces make the reads happen in order.
-  const std::tuple<Stored<Parameters>...> arguments{read<Stored<Parameters>>()...};
-
-  if constexpr (std::is_void_v<Result>) {
-    std::apply(function, arguments);
-    return "none";
-  } else {
-    using spec::to_string;
-    return to_string(std::apply(function, arguments));
-  }
+  return Answer<Result, Parameters...>{function, read<Stored<Parameters>>()...}.text;
 }
 
 /// Prints one answer, ended by a zero byte, for each function name that it reads.
-inline void serve(const std::map<std::string, std::string (*)()>& functions) {
+inline void serve(const std::map<std::string_view, std::string (*)()>& functions) {
   for (std::string name; std::cin >> name;) {
     try {
       const std::string value = functions.at(name)();

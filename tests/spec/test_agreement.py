@@ -107,7 +107,9 @@ def test_python_and_cpp_agree_on_every_sample(sampler, tmp_path):
     built = sampler.built
     samples = [sample for found in sampler.samples.values() for sample in found]
     sources = built.sources("enums", "attributes", "verifiers")
-    driver = built.compile(driver_source(sampler), tmp_path / "driver", *sources, *TRAP_UNDEFINED)
+    # As one file, the headers are compiled only once.
+    text = "".join(f'#include "{source}"\n' for source in sources) + driver_source(sampler)
+    driver = built.compile(text, tmp_path / "driver", *TRAP_UNDEFINED)
 
     calls = [
         " ".join(map(str, [each.function, *encode_all(sampler, each.types, each.arguments)]))

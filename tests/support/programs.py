@@ -8,8 +8,9 @@ from tempfile import TemporaryDirectory
 
 from click.testing import CliRunner
 
-from meshc.api import compile_to_cpp
+from meshc.api import compile_to_cpp, load_lowered
 from meshc.cli import main
+from meshc.execution import Mode
 from meshc.pipeline import Options
 from meshc.tensor_files import read_tensors, write_tensors
 
@@ -51,6 +52,12 @@ def snapshot(folder):
 class Run:
     outputs: dict
     stats: dict
+
+    @classmethod
+    def in_process(cls, program, inputs, mode=Mode.CHECKED):
+        """Runs a lowered program without the seconds that compiling its C++ would take."""
+        with load_lowered(program, "test", mode=mode) as compiled:
+            return cls(compiled(inputs), compiled.stats)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Builds and runs laid-out programs in checked mode. Many cases share one executable."""
+"""Runs laid-out programs in checked mode."""
 
 import random
 from math import prod
@@ -23,7 +23,7 @@ from passes.layout.programs import (
     random_spec,
 )
 from support.models import assert_matches, make_model, node, random_floats, reference
-from support.programs import Executable
+from support.programs import Executable, Run
 
 SIDES = (1, 3, 17, 32, 33, 64, 72)
 
@@ -53,9 +53,12 @@ def test_any_layout_to_any_layout_and_back_is_exact(quirks, tmp_path, monkeypatc
         "small": np.round(random_floats(3, 33, 47, scale=7)) + np.float32(0),
     }
     program = lower(round_trips(random.Random(len(quirks)), inputs), n150_with(quirks=quirks))
-    monkeypatch.setattr("meshc.api.lower", lambda model, options: program)
+    if quirks:
+        run = Run.in_process(program, inputs)
+    else:  # Emitted C++ has to spell all these layouts too.
+        monkeypatch.setattr("meshc.api.lower", lambda model, options: program)
+        run = Executable.compile("round_trips", tmp_path / "out").run(inputs, "--checked")
 
-    run = Executable.compile("round_trips", tmp_path / "out").run(inputs, "--checked")
     assert_matches(run.outputs, {f"{name}_again": x for name, x in inputs.items()}, tolerance=0)
     assert run.stats["l1_peak_bytes"] == program.memory_plan.l1_peak_bytes
 
@@ -122,14 +125,14 @@ def test_random_graphs_match_the_reference_within_their_plan(
         names = [each.name for each in case.nodes if each.name in survivors]
         options["layouts"] = {name: random_spec(rng, EXACT_PAGES) for name in names}
 
-    run = Executable.compile(case.model, tmp_path / "out", **options).run(case.inputs, "--checked")
+    program = lower_model(case.model, Options(**options))
+    run = Run.in_process(program, case.inputs)
     assert_matches(run.outputs, reference(case.model, case.inputs))
 
-    plan = lower_model(case.model, Options(**options)).memory_plan
-    assert run.stats["l1_peak_bytes"] == plan.l1_peak_bytes
+    assert run.stats["l1_peak_bytes"] == program.memory_plan.l1_peak_bytes
 
 
-def test_partial_shards_of_rows_are_exact(tmp_path):
+def test_partial_shards_of_rows_are_exact():
     inputs = {"row": random_floats(1, 1, 1, 96), "a": random_floats(63, 32)}
     inputs["b"] = random_floats(63, 32, seed=1)
     nodes = [node("Neg", ["row"], "negated"), node("Add", ["a", "b"], "sum")]
@@ -137,12 +140,12 @@ def test_partial_shards_of_rows_are_exact(tmp_path):
 
     layouts = dict.fromkeys(["row", "negated"], "width_sharded:row_major:1x2:shard_1x64")
     layouts |= dict.fromkeys(["a", "b", "sum"], "height_sharded:row_major:2x1:shard_32x32")
-    run = Executable.compile(model, tmp_path / "out", layouts=layouts).run(inputs, "--checked")
+    run = Run.in_process(lower_model(model, Options(layouts=layouts)), inputs)
     assert_matches(run.outputs, reference(model, inputs), tolerance=0)
 
 
 @pytest.mark.parametrize("dtype", ["bf16", "bfp8"])
-def test_a_mask_of_the_lowest_float_spares_its_neighbours(dtype, tmp_path):
+def test_a_mask_of_the_lowest_float_spares_its_neighbours(dtype):
     # Every format holds these scores exactly, so only the softmax's own result is rounded.
     inputs = {"scores": np.round(random_floats(2, 8, 40, scale=2))}
     inputs["mask"] = (np.arange(40) % 3 != 0).astype(np.int64).reshape(1, 1, 40)
@@ -156,7 +159,7 @@ def test_a_mask_of_the_lowest_float_spares_its_neighbours(dtype, tmp_path):
     constants = {"one": np.float32(1), "lowest": np.finfo(np.float32).min}
     model = make_model(nodes, inputs, ["masked", "weights"], constants)
 
-    run = Executable.compile(model, tmp_path / "out", dtype=dtype).run(inputs, "--checked")
+    run = Run.in_process(lower_model(model, Options(dtype=dtype)), inputs)
     kept = inputs["mask"][0, 0] == 1
     np.testing.assert_array_equal(run.outputs["masked"][..., kept], inputs["scores"][..., kept])
     assert np.isfinite(run.outputs["masked"]).all()
