@@ -7,9 +7,10 @@
 #include <sys/auxv.h>
 #endif
 
-// The check itself has to run on any CPU of the family.
+// The check itself has to run on any CPU of the family. Turning SSE3 off turns off all later
+// vector instructions, but no scalar ones.
 #if defined(__x86_64__)
-#define MESHC_ANY_CPU gnu::target("no-sse3")
+#define MESHC_ANY_CPU gnu::target("no-sse3,no-bmi,no-bmi2,no-lzcnt,no-movbe")
 #else
 #define MESHC_ANY_CPU
 #endif

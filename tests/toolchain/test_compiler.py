@@ -1,7 +1,7 @@
 import pytest
 
 from meshc.errors import MeshcError
-from meshc.toolchain import find_compiler
+from meshc.toolchain import find_compiler, find_mpi
 from meshc.toolchain.compiler import find_ccache
 
 
@@ -69,6 +69,17 @@ def test_ccache_is_used_only_if_it_works(install, tmp_path):
 
     install("ccache", "echo 'Failed to create directory: Permission denied' >&2; exit 1")
     assert find_ccache(find_compiler(), tmp_path) is None
+
+
+def test_an_mpi_may_lie_in_a_folder_with_spaces(install, tmp_path, monkeypatch):
+    (home := tmp_path / "my tools" / "Ann's venv").joinpath("bin").mkdir(parents=True)
+    install(f"{home.name}/bin/mpicxx", f'echo "c++ -I{home}/include -L{home}/lib -lmpi"')
+    monkeypatch.setenv("MPI_HOME", str(home))
+
+    mpi = find_mpi()
+
+    assert mpi.compile_flags[0] == f"-isystem{home}/include"
+    assert mpi.link_flags == (f"-L{home}/lib", "-lmpi")
 
 
 def test_fast_math_is_refused(monkeypatch):

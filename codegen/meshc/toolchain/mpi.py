@@ -49,6 +49,9 @@ def _shown_by(wrapper: str) -> list[str]:
     """The command that the wrapper would run."""
     try:
         shown = subprocess.run([wrapper, "-show"], capture_output=True, text=True, check=True)
-        return shlex.split(shown.stdout)
+
+        # MPICH does not quote its own folder, whose name may hold spaces.
+        home = str(Path(wrapper).parent.parent)
+        return [word.replace("\0", home) for word in shlex.split(shown.stdout.replace(home, "\0"))]
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
         raise MeshcError(f"--mpi cannot use {wrapper}: {error}; {_CURE}") from error
