@@ -117,7 +117,7 @@ class Core {
   }
 
   /// Products of a tile of the first operand and one of the second.
-  void count_products(Int products, int phases) {
+  void count_products(Int products, Int phases) {
     const std::vector<LandingBuffer>& operands = workload_.buffers;
     CoreWork& work = ledger_.work();
     work.products += products;

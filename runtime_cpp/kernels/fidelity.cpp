@@ -1,6 +1,5 @@
 #include "kernels/fidelity.h"
 
-#include <algorithm>
 #include <bit>
 
 #include "base/error.h"
@@ -39,10 +38,6 @@ std::span<const ProductTerm> product_terms(MathFidelity fidelity) {
       return {};
   }
   fail(static_cast<int>(fidelity), " is not a math fidelity");
-}
-
-int phases(MathFidelity fidelity) {
-  return std::clamp(static_cast<int>(fidelity), 1, 4);
 }
 
 void keep_bits(const float* tile, BitRange range, float* result) {

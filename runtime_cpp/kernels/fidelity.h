@@ -23,9 +23,6 @@ struct ProductTerm {
 /// Empty for exact products.
 std::span<const ProductTerm> product_terms(MathFidelity fidelity);
 
-/// How many times the multiplier runs for one product. Exact products cost as much as HiFi4.
-int phases(MathFidelity fidelity);
-
 void keep_bits(const float* tile, BitRange range, float* result);
 
 }  // namespace meshc

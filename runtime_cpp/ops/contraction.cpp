@@ -267,7 +267,7 @@ void Contraction<T>::multiply_tile(const ContractionStep& step, Int row, Int col
         prefetcher_);
   }
 
-  core_.count_products(step.depth_tiles(), phases(plan_.fidelity));
+  core_.count_products(step.depth_tiles(), fidelity_phases(plan_.fidelity));
   if (!core_.has_data()) {
     return;
   }

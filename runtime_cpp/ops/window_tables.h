@@ -20,7 +20,9 @@ struct Groups {
   /// Whether no tile of the result holds outputs of two groups.
   bool fill_tiles() const { return count == 1 || outputs % kTileSide == 0; }
 
-  bool is_depthwise() const { return count > 1 && channels == 1 && outputs == 1; }
+  bool is_depthwise() const {
+    return meshc::is_depthwise(count, count * channels, count * outputs);
+  }
 };
 
 /// Pixels of a few channels would make tiny pieces, far apart. So those of a sweep are copied side

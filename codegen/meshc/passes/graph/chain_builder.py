@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from meshc.ir.chains import float_attributes, step_function
 from meshc.ir.recipes import is_recipe
+from meshc.ir.traits import has_formula
 from meshc.passes.graph.matching import element_of, producer, shape_of, uniform_value
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import ElementType, SpecOp
@@ -31,7 +32,7 @@ def is_fusible(op: object) -> bool:
     if isinstance(op, ops.FusedOp):
         return bool(op.chain.steps) and op.element == ElementType.f32
     return (
-        "elementwise" in op.definition.traits
+        has_formula(op)
         and all(element_of(operand) in _EXACT_IN_CHAINS for operand in op.operands)
         and len(float_attributes(op)) == len(op.attribute_values())
     )

@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from meshc.ir.arrays import array_from, numpy_dtype
 from meshc.ir.builder import Builder
+from meshc.ir.traits import has_formula
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import ElementType, SpecOp, type_of
 
@@ -43,9 +44,7 @@ def is_moderate(scale: float) -> bool:
 
 def is_elementwise(op: object) -> bool:
     """Whether each element of the result depends on the same element of the broadcast operands."""
-    return isinstance(op, SpecOp) and (
-        "elementwise" in op.definition.traits or isinstance(op, ops.CastOp | ops.FusedOp)
-    )
+    return isinstance(op, SpecOp) and (has_formula(op) or isinstance(op, ops.CastOp | ops.FusedOp))
 
 
 def either_order(op: SpecOp) -> list[tuple[SSAValue, SSAValue]]:

@@ -107,16 +107,15 @@ def _operand_boxes(op: SpecOp, box: _Box) -> list[_Box] | None:
         return None
 
     boxes = []
-    for operand, group in zip(definition.operands, op.operand_groups().values(), strict=True):
-        for value in group if isinstance(group, tuple) else filter(None, [group]):
-            if operand.factors is None:
-                return None
-            sizes = shape_of(value)
-            parts = [
-                cuts.get(label, (0, size)) if size > 1 else (0, size)
-                for label, size in zip(_labels(operand.factors, sizes), sizes, strict=True)
-            ]
-            boxes.append(_Box(tuple(start for start, _ in parts), tuple(size for _, size in parts)))
+    for operand, value in zip(op.operand_definitions(), op.operands, strict=True):
+        if operand.factors is None:
+            return None
+        sizes = shape_of(value)
+        parts = [
+            cuts.get(label, (0, size)) if size > 1 else (0, size)
+            for label, size in zip(_labels(operand.factors, sizes), sizes, strict=True)
+        ]
+        boxes.append(_Box(tuple(start for start, _ in parts), tuple(size for _, size in parts)))
     return boxes
 
 

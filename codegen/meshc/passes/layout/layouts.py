@@ -17,8 +17,7 @@ from meshc_dialects.meshc import (
     TensorMemoryLayout,
     TileLayout,
 )
-from meshc_dialects.support import TensorType, type_of
-from meshc_dialects.support import ceil_div as ceil_div
+from meshc_dialects.support import TensorType, ceil_div, type_of
 
 HOST = TileLayout(
     space=MemorySpace.Host, memory=TensorMemoryLayout.NoneLayout, page=PageLayout.RowMajor

@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from meshc.ir.chains import float_attributes, step_function
 from meshc.ir.recipes import is_recipe
+from meshc.ir.traits import has_formula
 from meshc.passes.graph.activations import row_reduction
 from meshc.passes.graph.attention.scores import Call, Scores, Term, masks_of
 from meshc.passes.graph.chain_builder import is_fusible
@@ -163,7 +164,7 @@ def find_scores(value: SSAValue, view: View | None, budget: int = LONGEST_PATH) 
         path = find_scores(op.operands[0], step.then(view) if step else view, budget - 1)
         return path and replace(path, passed=(*path.passed, op))
 
-    if "elementwise" not in op.definition.traits:
+    if not has_formula(op):
         return None
     for operand in dict.fromkeys(op.operands):
         is_private = all(use.operation is op for use in operand.uses)
@@ -199,7 +200,7 @@ def _mask(narrow: Moved, scores: View, depth: int) -> Term:
 
     view = mask.view.then(View.broadcast(shape, scores.shape))
     formula: Term | None = None
-    if view and "elementwise" in op.definition.traits:
+    if view and has_formula(op):
         formula = _call(op, view, {}, depth - 1)
     elif isinstance(op, ops.CastOp) and op.element == ElementType.f32:
         formula = _mask(Moved.trace(op.input, mask.view).narrowed(), scores, depth - 1)

@@ -9,7 +9,6 @@ from meshc.passes.layout.definitions import accepts, needs_whole_rows
 from meshc.passes.layout.force_layouts import complete
 from meshc.passes.layout.layouts import (
     HOST,
-    ceil_div,
     core_count,
     even_shard,
     interleaved,
@@ -35,7 +34,7 @@ from meshc_dialects.meshc import (
     ShardOrientation,
     TileLayout,
 )
-from meshc_dialects.support import SpecOp, type_of
+from meshc_dialects.support import SpecOp, ceil_div, type_of
 
 
 def spell_place(layout: TileLayout, shape: tuple[int, ...]) -> str:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
+from meshc.passes.layout.attention import head_width
 from meshc.passes.layout.costs import OpCosts
 from meshc.passes.layout.costs.work import Work, step_of
-from meshc.passes.layout.layouts import ceil_div
+from meshc.passes.layout.products import factor_count
 from meshc.passes.layout.schedule_ops import (
     CONV_STEP_COLUMNS,
     STEP_DEPTH,
@@ -15,11 +16,11 @@ from meshc.passes.layout.schedule_ops import (
     schedules_in_steps,
     working_bytes,
 )
-from meshc.passes.layout.splits import Split, is_depthwise
+from meshc.passes.layout.splits import Split
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import Schedule
-from meshc_dialects.support import SpecOp
+from meshc_dialects.support import SpecOp, ceil_div
 
 Step = tuple[int, int, int]
 
@@ -33,12 +34,8 @@ CACHED_TILES = 192
 """The tiles of a step that a host core's cache holds."""
 
 
-def multiplies_in_steps(op: SpecOp) -> bool:
-    return isinstance(op, ops.MatmulOp) or (isinstance(op, ops.ConvOp) and not is_depthwise(op))
-
-
 def has_steps(op: SpecOp) -> bool:
-    return multiplies_in_steps(op) or isinstance(op, ops.AttentionOp)
+    return factor_count(op) > 0
 
 
 def roomiest(op: SpecOp, split: Split, step: Step, room: int) -> Schedule:
@@ -136,10 +133,9 @@ def host_burden(costs: OpCosts, schedule: Schedule) -> float:
 
     if isinstance(op, ops.AttentionOp):
         # A block that cuts a head computes its scores once more.
-        head = op.width // (op.heads.count if op.heads else 1)
         width = TILE * schedule.block_columns
-        return burden + 1.0 * (width < op.width and width % head != 0)
-    if not multiplies_in_steps(op):
+        return burden + 1.0 * (width < op.width and width % head_width(op) != 0)
+    if not has_steps(op):
         return burden
     per_column = 0.25 if isinstance(op, ops.ConvOp) else 0.05
     burden += 0.1 / min(rows, STEP_ROWS) + per_column / min(columns, CONV_STEP_COLUMNS)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from meshc.passes.layout.layouts import ceil_div, core_count
+from meshc.passes.layout.layouts import core_count
 from meshc.passes.layout.splits import Split, Tiles, block_sizes, candidate_splits, first_cores
 from meshc_dialects.meshc import Grid, ShardOrientation
+from meshc_dialects.support import ceil_div
 
 
 @lru_cache(maxsize=256)
