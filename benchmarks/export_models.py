@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +56,9 @@ class Source:
     attention: str | None = None
     """Names another implementation, for a model whose usual one torch cannot export."""
 
+    untrained: dict[str, object] | None = None
+    """For random weights: the configuration of the model type that `repository` then names."""
+
 
 CLASSIFIER = "AutoModelForImageClassification"
 DECODER = "AutoModelForCausalLM"
@@ -78,23 +82,59 @@ SOURCES = {
     "wav2vec2": Source(
         "facebook/wav2vec2-base-960h", lambda: noise("input_values", 1, 16000), "AutoModelForCTC"
     ),
+    "distilbert": Source(
+        "distilbert/distilbert-base-uncased",
+        lambda: padded_tokens(128),
+        "AutoModel",
+        "last_hidden_state",
+    ),
+    "dinov2": Source("facebook/dinov2-small", image, "AutoModel", "last_hidden_state"),
+    "resnet18": Source("microsoft/resnet-18", image, CLASSIFIER),
+    "mobilenetv2": Source("mobilenet_v2", image, CLASSIFIER, untrained={}),
+    "convnext": Source("convnext", image, CLASSIFIER, untrained={"layer_scale_init_value": 0.3}),
+    "regnet": Source(
+        "regnet",
+        image,
+        CLASSIFIER,
+        untrained={"hidden_sizes": [48, 104, 208, 440], "depths": [1, 3, 6, 6], "groups_width": 8},
+    ),
 }
 
 
-def export_with_torch(source: Source, inputs: Inputs, path: Path) -> None:
+def load_with_torch(source: Source) -> Any:
     import torch
     import transformers
 
     loader = getattr(transformers, str(source.transformers_class))
+    if source.untrained is None:
+        return loader.from_pretrained(
+            source.repository, dtype=torch.float32, attn_implementation=source.attention
+        )
+
+    torch.manual_seed(0)
+    model = loader.from_config(
+        transformers.AutoConfig.for_model(source.repository, num_labels=1000, **source.untrained)
+    )
+
+    # Batch norms take the statistics of one batch, so that activations have a usual size.
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+    with torch.no_grad():
+        model.train()(torch.randn(2, 3, 224, 224))
+    return model
+
+
+def export_with_torch(source: Source, inputs: Inputs, path: Path) -> None:
+    import torch
+
     has_cache = source.transformers_class in (DECODER, TRANSLATOR, TRANSCRIBER)
     options = {"use_cache": False} if has_cache else {}
 
     class OneOutput(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.model = loader.from_pretrained(
-                source.repository, dtype=torch.float32, attn_implementation=source.attention
-            )
+            self.model = load_with_torch(source)
 
         def forward(self, *tensors: torch.Tensor) -> torch.Tensor:
             named = dict(zip(inputs, tensors, strict=True))
