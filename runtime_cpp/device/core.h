@@ -100,20 +100,20 @@ class Core {
     return tensor.endpoint(location) == index();
   }
 
-  void count_read(const Storage& tensor, Location from, Int bytes) {
-    count_multicast(tensor, from, bytes, {index(), index(), index()});
+  /// `bytes` is the total of so many transfers.
+  void count_read(const Storage& tensor, Location from, Int bytes, int transfers = 1) {
+    count(tensor.endpoint(from), index(), index(), read_kind(tensor), bytes, transfers);
   }
 
   /// Every member of the group calls this, and the payload counts once.
   void count_multicast(const Storage& tensor, Location from, Int bytes, const CoreGroup& group) {
     if (group.requester == index()) {
-      count(tensor.endpoint(from), group.top_left, group.bottom_right,
-            tensor.buffer()->is_weight ? Flow::kWeightRead : Flow::kRead, bytes);
+      count(tensor.endpoint(from), group.top_left, group.bottom_right, read_kind(tensor), bytes, 1);
     }
   }
 
-  void count_write(const Storage& tensor, Location to, Int bytes) {
-    count(index(), tensor.endpoint(to), tensor.endpoint(to), Flow::kWrite, bytes);
+  void count_write(const Storage& tensor, Location to, Int bytes, int transfers = 1) {
+    count(index(), tensor.endpoint(to), tensor.endpoint(to), Flow::kWrite, bytes, transfers);
   }
 
   /// Products of a tile of the first operand and one of the second.
@@ -135,9 +135,15 @@ class Core {
   std::string name_of(int core) const;
   std::byte* take_scratch(Int bytes);
 
-  void count(int source, int destination, int far_corner, Flow::Kind kind, Int bytes) {
+  static Flow::Kind read_kind(const Storage& tensor) {
+    return tensor.buffer()->is_weight ? Flow::kWeightRead : Flow::kRead;
+  }
+
+  void count(int source, int destination, int far_corner, Flow::Kind kind, Int bytes,
+             int transfers) {
     ledger_.add({static_cast<std::uint16_t>(source), static_cast<std::uint16_t>(destination),
-                 static_cast<std::uint16_t>(far_corner), kind, bytes});
+                 static_cast<std::uint16_t>(far_corner), kind, bytes},
+                transfers);
   }
 
   const Chip& chip_;

@@ -20,9 +20,10 @@ class alignas(128) Ledger {
 
   CoreWork& work() { return work_.back(); }
 
-  void add(const Flow& flow) {
+  /// The flow is the sum of so many transfers.
+  void add(const Flow& flow, int transfers = 1) {
     MoverWork& mover = work().movers[flow.kind != Flow::kRead];
-    ++mover.transfers;
+    mover.transfers += transfers;
     mover.bytes += flow.bytes;
 
     const int peer = flow.kind == Flow::kWrite ? flow.destination : flow.source;

@@ -110,6 +110,7 @@ Tensor Memories::weight(TensorType type, Int address) const {
 
   const auto buffer = std::make_shared<Buffer>(Buffer{MemorySpace::Dram, address, bytes});
   buffer->is_weight = true;
+  buffer->is_finite = weights_.are_finite;
   if (has_data) {
     for (int chip = 0; chip < chips_ && !weights_.shards.empty(); ++chip) {
       buffer->shards.push_back(image_of_weight(*buffer, first_chip_ + chip));

@@ -65,8 +65,10 @@ void RowAccess<T>::read(Int row, Int column, int count, T* values) {
       std::copy_n(block + piece.offset_in_tile % kFaceSide, count, values);
     } else {
       std::byte* landing = core_.slot(buffer_, 0);
-      std::memcpy(landing, stored, piece.bytes);
-      decode(tensor.encoding(), landing, 0, piece.count, values + piece.done);
+      if (core_.is_checked()) {
+        stored = static_cast<std::byte*>(std::memcpy(landing, stored, piece.bytes));
+      }
+      decode(tensor.encoding(), stored, 0, piece.count, values + piece.done);
     }
   });
 }

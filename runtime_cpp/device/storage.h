@@ -22,6 +22,9 @@ struct Buffer {
   bool is_weight = false;
   bool is_live = true;
 
+  /// Only of weights is this ever known.
+  bool is_finite = false;
+
   /// The host's copy of the range in bank 0, and the distance to the next bank's. Null in a dry
   /// run.
   std::byte* first_bank = nullptr;

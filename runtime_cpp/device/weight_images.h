@@ -21,6 +21,9 @@ struct WeightImages {
 
   /// By the weight's address, and then the chip. Each holds just that weight.
   std::map<std::pair<Int, Int>, BankImages> shards = {};
+
+  /// Whether the compiler has found that no weight is infinite or NaN.
+  bool are_finite = false;
 };
 
 }  // namespace meshc

@@ -17,7 +17,7 @@
 
 using namespace meshc;
 
-namespace {
+namespace meshc {
 
 /// Asks a run's caller now and then whether it should go on.
 class StopCheck {
@@ -47,7 +47,7 @@ class StopCheck {
   Clock::time_point due_;
 };
 
-}  // namespace
+}  // namespace meshc
 
 struct meshc_session {
   meshc_session(const char* path, RunOptions options)

@@ -6,15 +6,15 @@
 #include <utility>
 
 #include "base/simd_math.h"
+#include "kernels/register_block.h"
 
 namespace meshc {
 namespace {
 
-// Three quarters of the registers hold sums: 8 rows of 32 queries on AVX-512, and 6 rows of 16
-// queries on AVX2 and NEON.
+// A block has 8 rows of 32 queries on AVX-512, and 6 rows of 16 queries on AVX2 and NEON.
 constexpr int kNarrowVectors = kFaceSide / kFloatLanes;
 constexpr int kWideVectors = std::max(2, kNarrowVectors);
-constexpr int kStripRows = std::min(8, kVectorRegisters * 3 / 4 / kWideVectors);
+constexpr int kStripRows = std::min(8, kSumRegisters / kWideVectors);
 
 /// The values of neighbouring rows of the result lie `kRowStride` apart in their face.
 template <int kRowStride, int kRows, int kVectors>
@@ -22,24 +22,14 @@ void multiply_strips(const StripProduct& product, int row, int query) {
   constexpr int kDepthStride = kFaceSide / kRowStride;
   Floats sums[kRows][kVectors];
 
-  const auto for_each_sum = [&](auto visit) __attribute__((always_inline)) {
-#pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) {
-        visit(sums[r][v], r, query + v * kFloatLanes);
-      }
-    }
-  };
-
-  for_each_sum([](Floats& sum, int, int) { sum = Floats(0); });
+  for_each_sum(sums, [](Floats& sum, int, int) { sum = Floats(0); });
   for (const Strip& strip : product.strips) {
     const float* values = strip.values + product.offset + row * kRowStride;
     const QueryRow* const end = strip.rows + strip.depth;
 #pragma GCC unroll 1
     for (const QueryRow* lanes = strip.rows; lanes != end; ++lanes) {
-      for_each_sum([&](Floats& sum, int r, int lane) {
-        sum = Floats(values[r * kRowStride]) * Floats::load(*lanes + lane) + sum;
+      for_each_sum(sums, [&](Floats& sum, int r, int lane) {
+        sum = Floats(values[r * kRowStride]) * Floats::load(*lanes + query + lane) + sum;
       });
       values += kDepthStride;
     }
@@ -48,12 +38,15 @@ void multiply_strips(const StripProduct& product, int row, int query) {
   QueryRow* result = product.result + row;
   const Floats factor(product.factor);
   if (const float* carry = product.carry) {
-    for_each_sum([&](Floats& sum, int r, int lane) {
-      const Floats earlier = Floats::load(carry + lane) * Floats::load(result[r] + lane);
-      (sum * factor + earlier).store(result[r] + lane);
+    for_each_sum(sums, [&](Floats& sum, int r, int lane) {
+      const Floats earlier =
+          Floats::load(carry + query + lane) * Floats::load(result[r] + query + lane);
+      (sum * factor + earlier).store(result[r] + query + lane);
     });
   } else {
-    for_each_sum([&](Floats& sum, int r, int lane) { (sum * factor).store(result[r] + lane); });
+    for_each_sum(sums, [&](Floats& sum, int r, int lane) {
+      (sum * factor).store(result[r] + query + lane);
+    });
   }
 }
 
@@ -70,13 +63,8 @@ void multiply_in_blocks(const StripProduct& product) {
   const auto& kernels = product.queries > kFaceSide ? kWide : kNarrow;
 
   for (int query = 0; query < product.queries; query += kWideVectors * kFloatLanes) {
-    // Rows are shared out evenly, since a short block cannot hide the latency of its sums.
-    int blocks = (product.rows + kStripRows - 1) / kStripRows;
-    for (int row = 0; blocks > 0; --blocks) {
-      const int rows = blocks == 1 ? product.rows - row : (product.rows - row - 1) / blocks + 1;
-      kernels[rows - 1](product, row, query);
-      row += rows;
-    }
+    for_each_even_part(product.rows, kStripRows,
+                       [&](int row, int rows) { kernels[rows - 1](product, row, query); });
   }
 }
 

@@ -1,11 +1,43 @@
 #include "kernels/chain.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "kernels/codec.h"
 
 namespace meshc {
+namespace {
+
+/// Reads the steps as bounds on the value before each: from below, and then from above.
+std::optional<Clamp> clamp_in(const Chain& chain) {
+  if (chain.inputs != 1) {
+    return std::nullopt;
+  }
+  const Int first_step = 1 + std::ssize(chain.constants);
+  std::optional<float> low;
+  std::optional<float> high;
+
+  for (Int position = 0; position < std::ssize(chain.steps); ++position) {
+    const auto& [function, arguments] = chain.steps[position];
+    const bool is_bound = function == "maximum" || function == "minimum";
+    const bool has_constant = is_bound && 0 < arguments[1] && arguments[1] < first_step;
+    if (!(function == "relu" || has_constant) ||
+        arguments[0] != (position == 0 ? 0 : first_step + position - 1)) {
+      return std::nullopt;
+    }
+
+    std::optional<float>& bound = function == "minimum" ? high : low;
+    const float value = is_bound ? static_cast<float>(chain.constants[arguments[1] - 1]) : 0;
+    if (bound || high || std::isnan(value)) {
+      return std::nullopt;
+    }
+    bound = value;
+  }
+  return Clamp{low.value_or(Clamp().low), high.value_or(Clamp().high)};
+}
+
+}  // namespace
 
 template <class T>
 ChainProgram<T>::ChainProgram(const Chain& chain)
@@ -27,6 +59,9 @@ ChainProgram<T>::ChainProgram(const Chain& chain)
     instructions_.push_back({function, step.arguments});
   }
   assign_temporaries();
+  if (kIsWide<T>) {
+    clamp_ = clamp_in(chain);
+  }
 }
 
 // Reusing a tile as soon as its value is dead keeps a long chain in the host's first-level cache.
@@ -54,7 +89,7 @@ void ChainProgram<T>::assign_temporaries() {
 template <class T>
 typename ChainProgram<T>::Frame ChainProgram<T>::make_frame(Arena& arena) const {
   const Frame frame{arena.take<TileOperand<T>>(first_step_ + steps()),
-                    arena.take<T>(temporaries_ * kTileSize)};
+                    arena.take<T>(temporaries_ * kTileSize), arena.take<TileOperand<T>>(kMaxArity)};
   for (int constant = 0; inputs_ + constant < first_step_; ++constant) {
     frame.values[inputs_ + constant] = {&constant_rows_[constant * kFaceSide], kOneValue};
   }
@@ -63,21 +98,25 @@ typename ChainProgram<T>::Frame ChainProgram<T>::make_frame(Arena& arena) const 
 
 template <class T>
 void ChainProgram<T>::run(const Frame& frame, T* result, int count) const {
-  if (instructions_.empty() && frame.values[0].values != result) {
+  if (instructions_.empty() && frame.values[0].values == result) {
+    return;
+  }
+  if (instructions_.empty() || clamp_) {
     const TileOperand<T> input = frame.values[0];
+    const Clamp clamp = clamp_.value_or(Clamp());
     for (int offset = 0; offset < count; offset += Simd<T>::kLanes) {
-      input.load(offset).store(result + offset);
+      clamp(input.load(offset)).store(result + offset);
     }
+    return;
   }
 
   for (int step = 0; step < steps(); ++step) {
     const Instruction& instruction = instructions_[step];
-    TileOperand<T> arguments[kMaxArity];
-    std::ranges::transform(instruction.arguments, arguments,
+    std::ranges::transform(instruction.arguments, frame.arguments,
                            [&](Int position) { return frame.values[position]; });
 
     T* tile = step + 1 == steps() ? result : frame.temporaries + instruction.temporary * kTileSize;
-    instruction.function(arguments, tile, count);
+    instruction.function(frame.arguments, tile, count);
     frame.values[first_step_ + step] = {tile, kWholeTile};
   }
 }

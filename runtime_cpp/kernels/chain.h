@@ -1,9 +1,11 @@
 // Runs a chain of element-wise ops on one tile.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "base/arena.h"
+#include "kernels/clamp.h"
 #include "kernels/formula.h"
 #include "meshc/attributes.h"
 
@@ -17,6 +19,7 @@ class ChainProgram {
   struct Frame {
     TileOperand<T>* values = nullptr;
     T* temporaries = nullptr;
+    TileOperand<T>* arguments = nullptr;
   };
 
   explicit ChainProgram(const Chain& chain);
@@ -24,6 +27,9 @@ class ChainProgram {
   int inputs() const { return inputs_; }
 
   int steps() const { return static_cast<int>(instructions_.size()); }
+
+  /// Present if the chain does nothing but bound its one input, as ReLU and ReLU6 do.
+  const std::optional<Clamp>& as_clamp() const { return clamp_; }
 
   Frame make_frame(Arena& arena) const;
 
@@ -47,6 +53,7 @@ class ChainProgram {
   int temporaries_ = 0;
   std::vector<T> constant_rows_;
   std::vector<Instruction> instructions_;
+  std::optional<Clamp> clamp_;
 };
 
 }  // namespace meshc

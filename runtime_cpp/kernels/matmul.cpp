@@ -11,16 +11,13 @@ namespace {
 
 constexpr int kFaceVectors = kFaceSide / kFloatLanes;
 
-// Three quarters of the registers hold sums; the rest take a row of the right operand and one
-// broadcast value. That gives blocks of 6x16 on AVX2 and NEON, and 8x32 on AVX-512.
-constexpr int kSumRegisters = kVectorRegisters * 3 / 4;
+// Blocks are 6x16 on AVX2 and NEON, and 8x32 on AVX-512.
 constexpr int kMostRows = std::min(8, kSumRegisters / kFaceVectors);
 constexpr int kMostRowsOfTwoFaces = std::min(8, kSumRegisters / (2 * kFaceVectors));
 
-/// Where vector `index` of a block's row stands, relative to the row's first.
-constexpr int vector_offset(int index) {
-  return tile_offset(0, index * kFloatLanes);
-}
+/// A product of so few rows waits for memory, so a block prefetches as much as it reads.
+constexpr int kThinRows = 2;
+constexpr int kThinCalls = 4;
 
 constexpr int kLinesPerFace = Prefetcher::kLines / 2;
 
@@ -40,39 +37,42 @@ template <int kRows, int kFaces>
   }
 }
 
+template <int kRows, int kVectors>
+[[gnu::always_inline]] inline void start_block(const TileProduct<float>& product, int corner,
+                                               Floats (&sums)[kRows][kVectors]) {
+  for_each_sum(sums, [&, start = product.start](Floats& sum, int r, int c) {
+    sum = start.load(corner + tile_offset(r, c));
+  });
+  for_each_sum(sums, [result = product.result + corner](Floats&, int r, int c) {
+    if (c % kFaceSide == 0) {
+      __builtin_prefetch(result + tile_offset(r, c), 1);
+    }
+  });
+}
+
+template <int kRows, int kVectors>
+[[gnu::always_inline]] inline void add_term(const float* left, const float* right,
+                                            Floats (&sums)[kRows][kVectors]) {
+  for_each_sum(sums, [&](Floats& sum, int r, int c) {
+    sum = Floats(left[tile_offset(r, 0)]) * Floats::load(right + tile_offset(0, c)) + sum;
+  });
+}
+
+template <int kRows, int kVectors>
+[[gnu::always_inline]] inline void store_block(const TileProduct<float>& product, int corner,
+                                               Floats (&sums)[kRows][kVectors]) {
+  for_each_sum(
+      sums, [clamp = product.clamp, result = product.result + corner](Floats& sum, int r, int c) {
+        clamp(sum).store(result + tile_offset(r, c));
+      });
+}
+
 /// Keeps `kRows` rows of `kFaces` faces in registers along the whole depth.
 template <int kRows, int kFaces>
 void multiply_block(const TileProduct<float>& product, int row, int column,
                     Prefetcher& prefetcher) {
-  constexpr int kVectors = kFaces * kFaceVectors;
-  const int corner = tile_offset(row, column);
-  Floats sums[kRows][kVectors];
-
-  const auto for_each_sum = [&](auto visit) __attribute__((always_inline)) {
-#pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 8
-      for (int v = 0; v < kVectors; ++v) {
-        visit(sums[r][v], r * kFaceSide, vector_offset(v));
-      }
-    }
-  };
-  const auto accumulate = [&](const float* left,
-                              const float* right) __attribute__((always_inline)) {
-    for_each_sum([&](Floats& sum, int row_offset, int column_offset) {
-      sum = Floats(left[row_offset]) * Floats::load(right + column_offset) + sum;
-    });
-  };
-
-  for_each_sum(
-      [&, start = product.start](Floats& sum, int r, int c) { sum = start.load(corner + r + c); });
-
-  float* result = product.result + corner;
-  for_each_sum([&](Floats&, int r, int c) {
-    if (c % kFaceSide == 0) {
-      __builtin_prefetch(result + r + c, 1);
-    }
-  });
+  Floats sums[kRows][kFaces * kFaceVectors];
+  start_block(product, tile_offset(row, column), sums);
 
   const int whole_tiles = product.depth / kTileSide;
   Prefetcher ahead = prefetcher;
@@ -93,11 +93,14 @@ void multiply_block(const TileProduct<float>& product, int row, int column,
 #pragma GCC unroll 16
       for (int k = 0; k < kFaceSide; ++k) {
         prefetch_share<kRows, kFaces>(k, next_left, next_right, upcoming);
+        if (kRows <= kThinRows && k % (kTileSide / kThinCalls) == 0) {
+          prefetch_lines(ahead.advance(), Prefetcher::kLines);
+        }
 
         // Keeps the compiler from gathering the prefetches and loads into one burst.
         asm volatile(""
                      : "+r"(left), "+r"(right), "+r"(next_left), "+r"(next_right), "+r"(upcoming));
-        accumulate(left + k, right + k * kFaceSide);
+        add_term(left + k, right + k * kFaceSide, sums);
       }
       left += tile_offset(0, kFaceSide);
       next_left += tile_offset(0, kFaceSide);
@@ -114,12 +117,73 @@ void multiply_block(const TileProduct<float>& product, int row, int column,
     prefetch_lines(ahead.advance(), Prefetcher::kLines);
 #pragma GCC unroll 2
     for (int i = 0; i < count; ++i) {
-      accumulate(left + i, right + i * kFaceSide);
+      add_term(left + i, right + i * kFaceSide, sums);
     }
   }
   prefetcher = ahead;
 
-  for_each_sum([&](Floats& sum, int r, int c) { sum.store(result + r + c); });
+  store_block(product, tile_offset(row, column), sums);
+}
+
+/// The same for one strip of columns, from the live terms of a block alone.
+template <int kRows>
+void multiply_sparse_block(const TileProduct<float>& product, int block, int row, int column,
+                           Prefetcher& prefetcher) {
+  constexpr int kParts = kMostRows / kSparseRows;
+  Floats sums[kRows][kStripVectors];
+  start_block(product, tile_offset(row, column), sums);
+
+  struct {
+    const float* const* left;
+    const float* const* right;
+    std::ptrdiff_t row_offset;
+    std::ptrdiff_t next_row_offset;
+    std::ptrdiff_t column_offset;
+    std::ptrdiff_t tiles;
+    Prefetcher ahead;
+  } walk{product.left,
+         product.right,
+         tile_offset(row, 0),
+         tile_offset((row + kRows) % kTileSide, 0),
+         tile_offset(0, column),
+         (product.depth + kTileSide - 1) / kTileSide,
+         prefetcher};
+
+  for (std::ptrdiff_t tile = 0; tile < walk.tiles; ++tile) {
+    // Keeps the walk in memory, as a spill to vector registers would wait behind the products.
+    asm("" : "+m"(walk));
+    prefetch_lines(walk.ahead.advance(kParts), Prefetcher::kLines / kParts);
+
+    const float* left = walk.left[tile] + walk.row_offset;
+    const float* right = walk.right[tile] + walk.column_offset;
+    const float* below = walk.left[tile] + walk.next_row_offset;
+#pragma GCC unroll 1
+    for (const Terms terms : product.live_terms[tile].terms[block]) {
+      for (int r = 0; r < kRows; ++r) {
+        __builtin_prefetch(below + r * kFaceSide);
+      }
+      for_each_term(terms, [&](std::size_t k) __attribute__((always_inline)) {
+        add_term(left + k, right + k * kFaceSide, sums);
+      });
+      left += tile_offset(0, kFaceSide);
+      below += tile_offset(0, kFaceSide);
+      right += tile_offset(kFaceSide, 0);
+    }
+  }
+  prefetcher = walk.ahead;
+
+  store_block(product, tile_offset(row, column), sums);
+}
+
+template <int... kIndices>
+void multiply_sparse(const TileProduct<float>& product, Prefetcher& prefetcher,
+                     std::integer_sequence<int, kIndices...>) {
+  static constexpr std::array kKernels{multiply_sparse_block<kIndices + 1>...};
+  for (int column = 0; column < product.extent.columns; column += kStrip) {
+    for_each_sparse_block(product.extent.rows, [&](int block, int row, int rows) {
+      kKernels[rows - 1](product, block, row, column, prefetcher);
+    });
+  }
 }
 
 /// The kernels for 1, 2, ... rows.
@@ -132,21 +196,19 @@ constexpr auto kOneFace = kernels_by_rows<1>(std::make_integer_sequence<int, kMo
 constexpr auto kTwoFaces =
     kernels_by_rows<2>(std::make_integer_sequence<int, kMostRowsOfTwoFaces>());
 
-/// Calls `visit(row, column, rows, faces)` for the register blocks that cover an extent. A face's
-/// rows are shared out evenly (6 + 5 + 5), since a short block cannot hide the latency of its sums.
+/// Calls `visit(row, column, rows, faces)` for the register blocks that cover an extent.
 template <class Visit>
-void for_each_block(Extent extent, Visit visit) {
+[[gnu::always_inline]] inline void for_each_block(Extent extent, Visit visit) {
   for (int column = 0; column < extent.columns; column += kFaceSide) {
-    for (int row = 0; row < extent.rows;) {
-      const int left = std::min(extent.rows - row, left_in_face(row));
-      const int blocks = (left + kMostRows - 1) / kMostRows;
-      const int rows = (left + blocks - 1) / blocks;
-      if (rows > kMostRowsOfTwoFaces || extent.columns <= kFaceSide) {
-        visit(row, column, rows, 1);
-      } else if (column == 0) {
-        visit(row, column, rows, 2);
-      }
-      row += rows;
+    for (int face = 0; face < extent.rows; face += kFaceSide) {
+      for_each_even_part(std::min(extent.rows - face, kFaceSide), kMostRows,
+                         [&](int row, int rows) {
+                           if (rows > kMostRowsOfTwoFaces || extent.columns <= kFaceSide) {
+                             visit(face + row, column, rows, 1);
+                           } else if (column == 0) {
+                             visit(face + row, column, rows, 2);
+                           }
+                         });
     }
   }
 }
@@ -179,9 +241,19 @@ void multiply_scalars(const TileProduct<T>& product) {
 template <class T>
 void multiply(const TileProduct<T>& product, [[maybe_unused]] Prefetcher& prefetcher) {
   if constexpr (kIsWide<T>) {
-    for_each_block(product.extent, [&](int row, int column, int rows, int faces) {
+    if (product.live_terms != nullptr && product.extent.columns > kStrip / 2) {
+      return multiply_sparse(product, prefetcher, std::make_integer_sequence<int, kSparseRows>());
+    }
+    const auto multiply_one = [&](int row, int column, int rows, int faces) {
       (faces == 1 ? kOneFace[rows - 1] : kTwoFaces[rows - 1])(product, row, column, prefetcher);
-    });
+    };
+
+    // With a constant extent, the blocks are worked out at compile time.
+    if (product.extent.is_full()) {
+      for_each_block(Extent(), multiply_one);
+    } else {
+      for_each_block(product.extent, multiply_one);
+    }
   } else {
     multiply_scalars(product);
   }
@@ -189,7 +261,9 @@ void multiply(const TileProduct<T>& product, [[maybe_unused]] Prefetcher& prefet
 
 int prefetch_calls(Extent extent, int depth) {
   const int faces = extent.columns > kFaceSide && kMostRowsOfTwoFaces < kMostRows ? 2 : 1;
-  return faces * (extent.rows + kMostRows - 1) / kMostRows * ((depth + kTileSide - 1) / kTileSide);
+  const int calls =
+      extent.rows <= kThinRows ? kThinCalls : (extent.rows + kMostRows - 1) / kMostRows;
+  return faces * calls * ((depth + kTileSide - 1) / kTileSide);
 }
 
 #define INSTANTIATE(T) template void multiply<T>(const TileProduct<T>&, Prefetcher&);

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "base/tile.h"
+#include "kernels/clamp.h"
+#include "kernels/live_terms.h"
 #include "kernels/operand.h"
 #include "kernels/prefetcher.h"
 
 namespace meshc {
 
-/// result = start + sum over i of left[i] * right[i]. Padding along the depth is never read.
+/// result = clamp(start + sum over i of left[i] * right[i]). Padding along the depth is never read.
 template <class T>
 struct TileProduct {
   const T* const* left;
@@ -20,6 +22,10 @@ struct TileProduct {
   /// A bias row, earlier partial sums or zero. It may be the result itself.
   TileOperand<T> start;
   T* result;
+  Clamp clamp = {};
+
+  /// For each left tile. If they are given, the other terms may be left out.
+  const LiveTerms* live_terms = nullptr;
 };
 
 template <class T>

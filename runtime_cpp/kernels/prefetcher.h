@@ -19,6 +19,8 @@ inline void prefetch_lines(std::uintptr_t address, int lines) {
   for (int line = 0; line < lines; ++line) {
     __builtin_prefetch(reinterpret_cast<const void*>(address + line * kCacheLineBytes), 0, 2);
   }
+  // GCC takes a function that only prefetches to have no effect, and drops its calls.
+  asm volatile("");
 }
 
 /// A hash of so many bits, which differs even for addresses that are whole pages apart.
@@ -49,10 +51,11 @@ class Prefetcher {
     return step_ == 0 ? 0 : (position_ + kLines * kCacheLineBytes) >> tile_bits_;
   }
 
-  std::uintptr_t advance() {
+  /// A kernel that asks `parts` times as often gets that share of the lines each time.
+  std::uintptr_t advance(std::size_t parts = 1) {
     const std::size_t tile = position_ >> tile_bits_;
     const std::uintptr_t address = tiles_[tile] + (position_ - (tile << tile_bits_));
-    position_ = std::min(position_ + step_, last_);
+    position_ = std::min(position_ + (step_ + parts - 1) / parts, last_);
     return address;
   }
 

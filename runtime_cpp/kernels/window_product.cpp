@@ -4,32 +4,44 @@
 #include <array>
 #include <utility>
 
+#include "kernels/nonzero.h"
+
 namespace meshc {
 namespace {
 
 // Each row of a register block needs a general register for its pixel, which leaves no more than 8.
 constexpr int kMostWindows = 8;
-constexpr int kMostStripWindows = std::min(kMostWindows, kVectorRegisters * 3 / 4 / kStripVectors);
+constexpr int kMostStripWindows = std::min(kMostWindows, kSumRegisters / kStripVectors);
 
-/// Keeps `kRows` rows of `kVectors` vectors in registers through all the pieces.
 template <int kRows, int kVectors>
-void multiply_window_block(const WindowProduct& product, std::span<const DepthPiece> pieces,
-                           const std::uint8_t* rows, int column, FaceQueue& upcoming) {
-  Floats sums[kRows][kVectors];
-  const auto for_each_sum = [&](auto visit) __attribute__((always_inline)) {
-#pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) {
-        visit(sums[r][v], r, v * kFloatLanes);
-      }
-    }
-  };
-
-  float* corner = product.sums + tile_offset(0, column);
-  for_each_sum([&](Floats& sum, int r, int c) {
+[[gnu::always_inline]] inline void load_sums(const WindowProduct& product, const std::uint8_t* rows,
+                                             int column, Floats (&sums)[kRows][kVectors]) {
+  const float* corner = product.sums + tile_offset(0, column);
+  for_each_sum(sums, [&](Floats& sum, int r, int c) {
     sum = Floats::load(corner + tile_offset(rows[r], 0) + tile_offset(0, c));
   });
+}
+
+template <int kRows, int kVectors>
+[[gnu::always_inline]] inline void store_sums(const WindowProduct& product,
+                                              const std::uint8_t* rows, int column,
+                                              Floats (&sums)[kRows][kVectors]) {
+  float* corner = product.sums + tile_offset(0, column);
+  const ColumnRange columns = product.columns;
+  for_each_sum(sums, [&](Floats& sum, int r, int c) {
+    float* result = corner + tile_offset(rows[r], 0) + tile_offset(0, c);
+    select(columns.lanes_at(column + c), sum, Floats::load(result)).store(result);
+  });
+}
+
+/// Keeps `kRows` rows of `kVectors` vectors in registers through all the pieces. A sparse block
+/// adds only the `live` terms of each.
+template <bool kIsSparse, int kRows, int kVectors>
+void multiply_window_block(const WindowProduct& product, std::span<const DepthPiece> pieces,
+                           const std::uint8_t* rows, int column, const Terms* live,
+                           FaceQueue& upcoming) {
+  Floats sums[kRows][kVectors];
+  load_sums(product, rows, column, sums);
 
   struct {
     const float* const* entries[kRows];
@@ -52,37 +64,47 @@ void multiply_window_block(const WindowProduct& product, std::span<const DepthPi
     const float* pixels[kRows];
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
-      pixels[r] = walk.entries[r][piece.entry];
+      pixels[r] = walk.entries[r][piece.entry] + (kIsSparse ? piece.offset : 0);
     }
     const float* weights = row_in(walk.weights, piece.weight_row) + walk.column_offset;
-    std::uintptr_t ahead = walk.queue.take(piece.count);
-
-#pragma GCC unroll 1
-    for (std::ptrdiff_t k = piece.offset, end = k + piece.count; k != end; ++k) {
-      for_each_sum([&](Floats& sum, int r, int c) {
-        sum = Floats(pixels[r][k]) * Floats::load(weights + tile_offset(0, c)) + sum;
+    const auto add_term = [&](std::ptrdiff_t k, const float* row) __attribute__((always_inline)) {
+      for_each_sum(sums, [&](Floats& sum, int r, int c) {
+        sum = Floats(pixels[r][k]) * Floats::load(row + tile_offset(0, c)) + sum;
       });
-      prefetch_lines(std::exchange(ahead, ahead + kCacheLineBytes), 1);
-      weights += kFaceSide;
+    };
+
+    if constexpr (kIsSparse) {
+      prefetch_lines(walk.queue.take(kFaceSide / 2), kFaceSide / 2);
+      for_each_term(*live++, [&](std::size_t k) __attribute__((always_inline)) {
+        add_term(k, weights + k * kFaceSide);
+      });
+    } else {
+      std::uintptr_t ahead = walk.queue.take(piece.count);
+#pragma GCC unroll 1
+      for (std::ptrdiff_t k = piece.offset, end = k + piece.count; k != end; ++k) {
+        add_term(k, weights);
+        prefetch_lines(std::exchange(ahead, ahead + kCacheLineBytes), 1);
+        weights += kFaceSide;
+      }
     }
   }
   upcoming = walk.queue;
 
-  const ColumnRange columns = product.columns;
-  for_each_sum([&](Floats& sum, int r, int c) {
-    float* result = corner + tile_offset(rows[r], 0) + tile_offset(0, c);
-    select(columns.lanes_at(column + c), sum, Floats::load(result)).store(result);
-  });
+  store_sums(product, rows, column, sums);
 }
 
-template <int kVectors, int... kIndices>
+/// The kernels for 1, 2, ... rows.
+template <bool kIsSparse, int kVectors, int... kIndices>
 constexpr auto window_kernels(std::integer_sequence<int, kIndices...>) {
-  return std::array{multiply_window_block<kIndices + 1, kVectors>...};
+  return std::array{multiply_window_block<kIsSparse, kIndices + 1, kVectors>...};
 }
 
 constexpr auto kStripKernels =
-    window_kernels<kStripVectors>(std::make_integer_sequence<int, kMostStripWindows>());
-constexpr auto kVectorKernels = window_kernels<1>(std::make_integer_sequence<int, kMostWindows>());
+    window_kernels<false, kStripVectors>(std::make_integer_sequence<int, kMostStripWindows>());
+constexpr auto kVectorKernels =
+    window_kernels<false, 1>(std::make_integer_sequence<int, kMostWindows>());
+constexpr auto kSparseWindowKernels =
+    window_kernels<true, kStripVectors>(std::make_integer_sequence<int, kSparseRows>());
 
 constexpr int kSmallGroupRows = kVectorRegisters / 4;
 constexpr auto kAllLanes = std::make_integer_sequence<int, kFloatLanes>();
@@ -152,16 +174,51 @@ void multiply_groups_of(const WindowProduct& product, int width, FaceQueue& upco
 void multiply_windows(const WindowProduct& product, std::span<const DepthPiece> pieces,
                       FaceQueue& upcoming) {
   const auto [begin, end] = product.columns;
+  const auto all_rows = static_cast<int>(product.rows.size());
 
   for (int column = begin - begin % kFloatLanes; column < end;) {
     const bool is_strip = column % kStrip == 0 && column + kStrip - kFloatLanes < end;
-    const auto* kernels = is_strip ? kStripKernels.data() : kVectorKernels.data();
-    for_each_even_part(static_cast<int>(product.rows.size()),
-                       is_strip ? kMostStripWindows : kMostWindows, [&](int row, int rows) {
-                         kernels[rows - 1](product, pieces, &product.rows[row], column, upcoming);
-                       });
+    if (is_strip && product.live_terms != nullptr) {
+      for_each_sparse_block(all_rows, [&](int block, int row, int rows) {
+        kSparseWindowKernels[rows - 1](product, pieces, &product.rows[row], column,
+                                       product.live_terms + block * pieces.size(), upcoming);
+      });
+    } else {
+      const auto* kernels = is_strip ? kStripKernels.data() : kVectorKernels.data();
+      for_each_even_part(
+          all_rows, is_strip ? kMostStripWindows : kMostWindows, [&](int row, int rows) {
+            kernels[rows - 1](product, pieces, &product.rows[row], column, nullptr, upcoming);
+          });
+    }
     column += is_strip ? kStrip : kFloatLanes;
   }
+}
+
+bool find_live_terms(const WindowProduct& product, std::span<const DepthPiece> pieces,
+                     Terms* terms) {
+  int live = 0;
+  int all = 0;
+  for_each_sparse_block(static_cast<int>(product.rows.size()), [&](int block, int row, int rows) {
+    // The first block of a product without zeros spares the others the search.
+    if (block > 0 && live == all) {
+      return;
+    }
+    const float* const* entries[kSparseRows];
+    for (int r = 0; r < kSparseRows; ++r) {
+      entries[r] = product.table.pixels +
+                   product.table.row_entries[product.rows[row + std::min(r, rows - 1)]];
+    }
+
+    for (const DepthPiece& piece : pieces) {
+      const int before = piece.offset & (kFaceSide - 1);
+      const Terms in_face = nonzero_columns<kSparseRows>(
+          [&](int r) { return entries[r][piece.entry] + (piece.offset - before); });
+      *terms = in_face >> before & first_terms(piece.count);
+      live += std::popcount(*terms++);
+      all += piece.count;
+    }
+  });
+  return are_few(live, all);
 }
 
 void multiply_small_groups(const WindowProduct& product, int width, FaceQueue& upcoming) {

@@ -6,14 +6,11 @@
 #include <span>
 
 #include "base/simd.h"
+#include "kernels/live_terms.h"
 #include "kernels/prefetcher.h"
 #include "kernels/windows.h"
 
 namespace meshc {
-
-/// The columns that a kernel keeps in registers: a tile's on AVX-512, and a face's elsewhere.
-inline constexpr int kStrip = std::max(2 * kFloatLanes, kFaceSide);
-inline constexpr int kStripVectors = kStrip / kFloatLanes;
 
 /// Terms of a convolution's sum that lie in one face of the image and in one of the weights.
 struct DepthPiece {
@@ -39,17 +36,6 @@ struct ColumnRange {
 /// A row of a column of tiles.
 inline const float* row_in(const float* const* tiles, int row) {
   return tiles[static_cast<unsigned>(row) / kTileSide] + tile_offset(row, 0);
-}
-
-/// Calls `visit(first, count)` for the fewest parts of at most `most`. They are of even size, since
-/// a small register block cannot hide the latency of its sums.
-template <class Visit>
-void for_each_even_part(int total, int most, Visit visit) {
-  for (int first = 0, parts = (total + most - 1) / most; parts > 0; --parts) {
-    const int count = (total - first + parts - 1) / parts;
-    visit(first, count);
-    first += count;
-  }
 }
 
 /// Faces that the host should have in its cache soon. A kernel prefetches a row with each term.
@@ -89,10 +75,17 @@ struct WindowProduct {
   std::span<const std::uint8_t> rows;
   ColumnRange columns;
   float* sums;
+
+  /// By block of rows, and then by piece. If they are given, the other terms are left out.
+  const Terms* live_terms = nullptr;
 };
 
 void multiply_windows(const WindowProduct& product, std::span<const DepthPiece> pieces,
                       FaceQueue& upcoming);
+
+/// Fills in what `live_terms` takes, and says whether that pays. The pixels must lie in faces.
+bool find_live_terms(const WindowProduct& product, std::span<const DepthPiece> pieces,
+                     Terms* terms);
 
 /// Whether several groups with so many channels, and as many outputs, exactly fill a vector.
 constexpr bool groups_fill_vector(std::int64_t width) {

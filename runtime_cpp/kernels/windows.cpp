@@ -46,9 +46,10 @@ void fold_taps(const TapFold<T>& fold, Update update) {
         total = update(total, Simd<T>::load(pixel + offset), tap, offset);
       });
     }
-    for_each_vector([first = fold.totals + corner](Simd<T>& total, int r, int offset) {
-      total.store(first + r * kFaceSide + offset);
-    });
+    for_each_vector(
+        [clamp = fold.clamp, first = fold.totals + corner](Simd<T>& total, int r, int offset) {
+          clamp(total).store(first + r * kFaceSide + offset);
+        });
   }
 }
 

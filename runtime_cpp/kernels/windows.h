@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/tile.h"
+#include "kernels/clamp.h"
 #include "kernels/operand.h"
 #include "meshc/enums.h"
 
@@ -31,7 +32,7 @@ struct PixelTable {
   }
 };
 
-/// totals = start, combined with every tap's pixel.
+/// totals = start, combined with every tap's pixel, and then clamped.
 template <class T>
 struct TapFold {
   PixelTable<T> table;
@@ -41,6 +42,7 @@ struct TapFold {
 
   /// Faces to prefetch meanwhile.
   std::span<const std::uintptr_t> upcoming;
+  Clamp clamp = {};
 
   /// Makes the next call add to this one's totals.
   void go_on() {

@@ -5,11 +5,13 @@
 #include <limits>
 #include <utility>
 
+#include "kernels/nonzero.h"
+
 namespace meshc::winograd {
 namespace {
 
 constexpr int kRowVectors = kFaceSide / kFloatLanes;
-constexpr int kMostQuads = std::min(10, kVectorRegisters * 3 / 4 / kStripVectors);
+constexpr int kMostQuads = std::min(10, kSumRegisters / kStripVectors);
 
 // With the widest vectors, a register block holds all quads of a tile row, so it can as well mix
 // each weight from the taps as it goes. Smaller blocks share weights that are mixed beforehand.
@@ -36,44 +38,46 @@ void multiply_point(const Product& product, const PieceRows* weights, int point,
                           product.products + corner + product.quads * kQuadSize};
 
   Floats sums[kQuads][kStripVectors];
-  const auto for_each_sum = [&](auto visit) __attribute__((always_inline)) {
-#pragma GCC unroll 12
-    for (int q = 0; q < kQuads; ++q) {
-#pragma GCC unroll 4
-      for (int v = 0; v < kStripVectors; ++v) {
-        const int column = v * kFloatLanes;
-        visit(sums[q][v], q, v, faces[column / kFaceSide] + q * kQuadSize + column % kFaceSide);
-      }
-    }
+  const auto stored = [&](int q, int c) {
+    return faces[c / kFaceSide] + q * kQuadSize + c % kFaceSide;
   };
   if (product.adds) {
-    for_each_sum([](Floats& sum, int, int, float* stored) { sum = Floats::load(stored); });
+    for_each_sum(sums, [&](Floats& sum, int q, int c) { sum = Floats::load(stored(q, c)); });
   } else {
-    for_each_sum([](Floats& sum, int, int, float*) { sum = Floats(0); });
+    for_each_sum(sums, [](Floats& sum, int, int) { sum = Floats(0); });
   }
 
   const float* points = product.points + corner;
+  const Terms* live = product.live_channels + first_quad;
   for (std::size_t index = 0; index < product.pieces.size(); ++index) {
     const DepthPiece& piece = product.pieces[index];
-    const std::uintptr_t ahead = upcoming.take(piece.count);
+    prefetch_lines(upcoming.take(kFaceSide), kFaceSide);
 
-    const float* channel = points + piece.offset % kFaceSide;
-#pragma GCC unroll 1
-    for (std::ptrdiff_t row = 0, end = piece.count * kFaceSide; row != end; row += kFaceSide) {
-      for_each_sum([&](Floats& sum, int q, int v, float*) {
-        const auto tap = [&](int list) {
-          return Floats::load(weights[list][index] + row + tile_offset(0, v * kFloatLanes));
-        };
-        const Floats weight = kX == 0 ? tap(0) : weight_at<kX>(tap(0), tap(1), tap(2));
-        sum = Floats(channel[q * kQuadSize]) * weight + sum;
-      });
-      prefetch_lines(ahead + row * sizeof(float), 1);
-      ++channel;
+    Terms terms = 0;
+    for (int q = 0; q < kQuads; ++q) {
+      terms |= live[q];
     }
+    const int before = piece.offset & (kFaceSide - 1);
+    const float* channels = points + before;
+    const float* const taps[] = {weights[0][index], weights[kX == 0 ? 0 : 1][index],
+                                 weights[kX == 0 ? 0 : 2][index]};
+
+    for_each_term(terms >> before & first_terms(piece.count),
+                  [&](std::size_t k) __attribute__((always_inline)) {
+                    for_each_sum(sums, [&](Floats& sum, int q, int c) {
+                      const auto tap = [&](int list) {
+                        return Floats::load(taps[list] + k * kFaceSide + tile_offset(0, c));
+                      };
+                      const Floats weight =
+                          kX == 0 ? tap(0) : weight_at<kX>(tap(0), tap(1), tap(2));
+                      sum = Floats(channels[k + q * kQuadSize]) * weight + sum;
+                    });
+                  });
     points += product.quads * kQuadSize;
+    live += product.quads;
   }
 
-  for_each_sum([](Floats& sum, int, int, float* stored) { sum.store(stored); });
+  for_each_sum(sums, [&](Floats& sum, int q, int c) { sum.store(stored(q, c)); });
 }
 
 /// The kernels for 1, 2, ... quads.
@@ -137,18 +141,22 @@ void multiply_mixed_points(const Product& product, const PieceRows* taps, FaceQu
 }  // namespace
 
 void transform_pixels(const PixelTable<float>& table, const DepthPiece& piece,
-                      std::span<const RowRange> quads, float* points) {
+                      std::span<const RowRange> quads, float* points, Terms* live_channels) {
   const int face = piece.offset - piece.offset % kFaceSide;
   for (const RowRange quad : quads) {
     const float* const* pixels = table.pixels + piece.entry + table.row_entries[quad.first];
     Floats results[kRowVectors][kPoints];
+    unsigned live = 0;
     for (int lane = 0; lane < kFaceSide; lane += kFloatLanes) {
       Floats d[kPoints];
+      IntLanes any = {};
 #pragma GCC unroll 8
       for (int i = 0; i < kPoints; ++i) {
         const bool is_used = i < kTaps || i < quad.count + kTaps - 1;
         d[i] = is_used ? Floats::load(pixels[i] + face + lane) : Floats(0);
+        any |= bits_of(d[i]);
       }
+      live |= nonzero_lanes(any) << lane;
 
       const Floats even_1 = d[4] - Floats(4) * d[2], odd_1 = d[3] - Floats(4) * d[1];
       const Floats even_2 = d[4] - d[2], odd_2 = d[3] - d[1];
@@ -168,6 +176,7 @@ void transform_pixels(const PixelTable<float>& table, const DepthPiece& piece,
       }
     }
     points += kQuadSize;
+    *live_channels++ = static_cast<Terms>(live);
   }
 }
 

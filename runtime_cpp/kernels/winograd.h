@@ -19,17 +19,20 @@ inline constexpr int kPoints = kWindows + kTaps - 1;
 /// A quad is up to four windows of one line. It has a face row of values for each point.
 inline constexpr int kQuadSize = kPoints * kFaceSide;
 
-/// Transforms the face of channels that holds a piece, for each quad of a tile row.
+/// Transforms the face of channels that holds a piece, for each quad of a tile row. Also notes
+/// which of its channels are not zero in all of a quad's pixels.
 void transform_pixels(const PixelTable<float>& table, const DepthPiece& piece,
-                      std::span<const RowRange> quads, float* points);
+                      std::span<const RowRange> quads, float* points, Terms* live_channels);
 
 /// The most that one product may have.
 inline constexpr int kMostPieces = 8;
 
 /// The products for one strip of columns.
 struct Product {
-  /// By piece, and then by quad.
+  /// Both by piece, and then by quad. Channels that no quad of a register block has live are
+  /// skipped.
   const float* points;
+  const Terms* live_channels;
   int quads;
 
   /// The pieces are those of first taps. The other taps' rows follow `tap_rows` apart.

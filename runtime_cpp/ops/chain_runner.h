@@ -47,11 +47,14 @@ class ChainRunner {
       from_operands[i] = readers_[i].read(tile, extent);
     }
 
-    core_.count_vector_passes(chain_.program.steps());
+    count();
     if (core_.has_data()) {
       chain_.program.run(frame_, result, extent.span());
     }
   }
+
+  /// Counts the passes over one tile.
+  void count() { core_.count_vector_passes(chain_.program.steps()); }
 
  private:
   Core& core_;

@@ -85,8 +85,10 @@ ContractionPlan<T>::ContractionPlan(const OpRun& run, bool has_bias, const Chain
       depth(right.rows),
       has_bias(has_bias),
       fidelity(kIsWide<T> ? fidelity : MathFidelity::Exact),
+      phases(static_cast<int>(fidelity_phases(this->fidelity))),
       unit(MatrixUnit::of(run)),
       epilogue(run, epilogue, kBiasOperand + has_bias),
+      may_skip_zeros(run.operands()[kRightOperand].storage().buffer()->is_finite),
       row_period(right.matrices > 1 ? result.matrix_tile_rows : result.tile_rows),
       column_period(result.tile_columns) {
   const Tensor& output = run.results()[0];
@@ -142,6 +144,9 @@ SumEnds<T>::SumEnds(Core& core, const ContractionPlan<T>& plan)
   if (plan.has_bias) {
     bias_.emplace(core, kBiasOperand);
   }
+  if (!plan.unit) {
+    clamp_ = plan.epilogue.program.as_clamp();
+  }
 }
 
 template <class T>
@@ -166,6 +171,7 @@ Contraction<T>::Contraction(Core& core, const ContractionPlan<T>& plan, LeftOper
       ends_(core, plan),
       left_tiles_(core.registers().take<const T*>(operand_tiles(plan.schedule))),
       right_tiles_(left_tiles_ + plan.schedule.step_rows * plan.schedule.step_depth),
+      live_terms_(core.registers().take<const LiveTerms*>(plan.schedule.step_rows)),
       sums_(core.scratch<T>(plan.schedule.step_rows * plan.schedule.step_columns * kTileSize)) {
   const Int term_tiles = std::ssize(product_terms(plan.fidelity)) * operand_tiles(plan.schedule);
   if (term_tiles > 0 && core.has_data()) {
@@ -212,6 +218,11 @@ template <class T>
 void Contraction<T>::load(const ContractionStep& step, bool loads_left) {
   if (loads_left) {
     left_.load(step, left_tiles_);
+    for (Int row = 0; row < step.block.rows && core_.has_data(); ++row) {
+      live_terms_[row] = plan_.may_skip_zeros
+                             ? left_.live_terms(step, row, left_tiles_ + row * step.depth_tiles())
+                             : nullptr;
+    }
   }
 
   // Cores above one another share the right operand, unless each matrix has its own.
@@ -244,10 +255,11 @@ void Contraction<T>::multiply_step(const ContractionStep& step, bool finishes) {
     for (Int row = 0; row < step.block.rows; ++row) {
       T* sums = core_.has_data() ? sums_ + (column * step.block.rows + row) * kTileSize : nullptr;
       if (finishes) {
-        ends_.finish_in_place({step.block.first_row + row, step.block.first_column + column},
-                              [&](T* result) { multiply_tile(step, row, column, sums, result); });
+        ends_.finish_in_place(
+            {step.block.first_row + row, step.block.first_column + column},
+            [&](T* result, Clamp clamp) { multiply_tile(step, row, column, sums, result, clamp); });
       } else {
-        multiply_tile(step, row, column, sums, sums);
+        multiply_tile(step, row, column, sums, sums, {});
       }
     }
   }
@@ -255,7 +267,7 @@ void Contraction<T>::multiply_step(const ContractionStep& step, bool finishes) {
 
 template <class T>
 void Contraction<T>::multiply_tile(const ContractionStep& step, Int row, Int column,
-                                   const T* partial, T* sums) {
+                                   const T* partial, T* sums, Clamp clamp) {
   const TileIndex tile{step.block.first_row + row, step.block.first_column + column};
   TileOperand<T> start =
       step.first_depth_tile == 0 ? ends_.start(tile.column) : TileOperand<T>{partial};
@@ -267,7 +279,7 @@ void Contraction<T>::multiply_tile(const ContractionStep& step, Int row, Int col
         prefetcher_);
   }
 
-  core_.count_products(step.depth_tiles(), fidelity_phases(plan_.fidelity));
+  core_.count_products(step.depth_tiles(), plan_.phases);
   if (!core_.has_data()) {
     return;
   }
@@ -277,7 +289,8 @@ void Contraction<T>::multiply_tile(const ContractionStep& step, Int row, Int col
     const T** left = term_tiles_ ? term_tiles_ + term * operand_tiles(plan_.schedule) : left_tiles_;
     const T** right = left + (right_tiles_ - left_tiles_);
     multiply<T>({left + row * step.depth_tiles(), right + column * step.depth_tiles(), step.depth,
-                 plan_.result.extent(tile), start, sums},
+                 plan_.result.extent(tile), start, sums, term + 1 == terms ? clamp : Clamp(),
+                 live_terms_[row]},
                 prefetcher_);
   }
 }

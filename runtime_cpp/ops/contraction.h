@@ -61,8 +61,12 @@ struct ContractionPlan {
   Int depth;
   bool has_bias;
   MathFidelity fidelity;
+  int phases;
   std::optional<MatrixUnit> unit;
   BoundChain<T> epilogue;
+
+  /// Whether a zero on the left adds nothing, because the right operand is known to be finite.
+  bool may_skip_zeros;
 
   /// The positions of the extras that have the result's shape, so each tile is read once.
   std::vector<std::size_t> streamed;
@@ -84,6 +88,12 @@ class LeftOperand {
     return a.block.first_row == b.block.first_row && a.first_depth_tile == b.first_depth_tile;
   }
 
+  /// For a row of the step that has just been loaded, if skipping its zeros pays.
+  virtual const LiveTerms* live_terms(const ContractionStep&, Int /*row*/,
+                                      const T* const* /*tiles*/) const {
+    return nullptr;
+  }
+
   /// Queues the tiles that a step will read, if they are worth prefetching.
   virtual void announce(const ContractionStep&, Lookahead&) const {}
 
@@ -100,12 +110,17 @@ class SumEnds {
   TileOperand<T> start(Int column);
   void finish(TileIndex tile, const T* sums);
 
-  /// Lets `sum(values)` put the sums where the result goes, which spares a pass over them.
+  /// Lets `sum(values, clamp)` put the sums where the result goes, which spares a pass over them.
+  /// An epilogue that only clamps is left to it as well.
   template <class Sum>
   void finish_in_place(TileIndex tile, Sum sum) {
     const auto open = writer_.open(tile);
-    sum(open.values);
-    epilogue_.run(tile, open.extent, open.values, open.values);
+    sum(open.values, clamp_.value_or(Clamp()));
+    if (clamp_) {
+      epilogue_.count();
+    } else {
+      epilogue_.run(tile, open.extent, open.values, open.values);
+    }
     writer_.close(open);
   }
 
@@ -113,6 +128,7 @@ class SumEnds {
   std::optional<TileReader<T>> bias_;
   ChainRunner<T> epilogue_;
   TileWriter<T> writer_;
+  std::optional<Clamp> clamp_;
 };
 
 template <class T>
@@ -131,7 +147,8 @@ class Contraction {
  private:
   void load(const ContractionStep& step, bool loads_left);
   void multiply_step(const ContractionStep& step, bool finishes);
-  void multiply_tile(const ContractionStep& step, Int row, Int column, const T* partial, T* sums);
+  void multiply_tile(const ContractionStep& step, Int row, Int column, const T* partial, T* sums,
+                     Clamp clamp);
   void announce(const ContractionStep& step, Lookahead& lookahead) const;
 
   Core& core_;
@@ -144,6 +161,9 @@ class Contraction {
   const T** left_tiles_;
   const T** right_tiles_;
   Block loaded_right_;
+
+  /// By row. Null where there are no zeros to skip.
+  const LiveTerms** live_terms_;
 
   /// Below exact fidelity, the bits of those tiles that each term of the product sees.
   const T** term_tiles_ = nullptr;

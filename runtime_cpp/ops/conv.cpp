@@ -42,7 +42,7 @@ void convolve_depthwise(Core& core, const ContractionPlan<T>& plan, const Slidin
   WindowReader<T> windows(core, sliding, zeros);
   SumEnds<T> ends(core, plan);
 
-  const auto sum_tile = [&](TileIndex tile, T* sums) {
+  const auto sum_tile = [&](TileIndex tile, T* sums, Clamp clamp) {
     core.count_vector_passes(plan.depth);
     TapFold<T> fold{{},
                     plan.result.extent(tile).rows,
@@ -56,6 +56,9 @@ void convolve_depthwise(Core& core, const ContractionPlan<T>& plan, const Slidin
         const T* taps = weights.read({row, tile.column});
         if (core.has_data()) {
           fold.table = table.part(row * kTileSide, values_in_tile(plan.depth, row));
+          if (band + 1 == windows.bands(tile) && row + 1 == plan.right.tile_rows) {
+            fold.clamp = clamp;
+          }
           add_weighted_taps(fold, taps);
           fold.go_on();
         }
@@ -63,7 +66,7 @@ void convolve_depthwise(Core& core, const ContractionPlan<T>& plan, const Slidin
     }
   };
   for_each_tile_down_columns(core.block(), [&](TileIndex tile) {
-    ends.finish_in_place(tile, [&](T* sums) { sum_tile(tile, sums); });
+    ends.finish_in_place(tile, [&](T* sums, Clamp clamp) { sum_tile(tile, sums, clamp); });
   });
 }
 

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "kernels/fidelity.h"
-
 namespace meshc {
 namespace {
 
@@ -103,7 +101,7 @@ void FloatConvolution::count_products(const Block& block) {
   for (Int column = block.first_column; column < block.end_column(); ++column) {
     const GroupRange groups = groups_in(groups_, column, column + 1);
     core_.count_products(block.rows * plan_.right.tile_rows * (groups.end - groups.begin),
-                         fidelity_phases(plan_.fidelity));
+                         plan_.phases);
   }
 }
 

@@ -9,6 +9,7 @@
 #include "meshc/execute.h"
 #include "ops/run.h"
 #include "ops/streaming_writer.h"
+#include "ops/tile_hints.h"
 
 namespace meshc {
 namespace {
@@ -65,23 +66,30 @@ void gather_on_core(Core& core, const Shape& shape, Int axis, bool streams) {
       return core.has_data() ? open.values + offset : nullptr;
     };
     const Int first_column = open.tile.column * kTileSide;
+    const Int first_row = writer.geometry().first_row(open.tile.row);
 
-    for (int r = 0; r < open.extent.rows; ++r) {
-      const Int row = writer.geometry().first_row(open.tile.row) + r;
-      if (picks_columns) {
+    if (picks_columns) {
+      for (int r = 0; r < open.extent.rows; ++r) {
         for (int c = 0; c < open.extent.columns; ++c) {
-          const Int element = row * writer.geometry().columns + first_column + c;
+          const Int element = (first_row + r) * writer.geometry().columns + first_column + c;
           input.read(element / indices.count(), indices[element % indices.count()], 1,
                      target(tile_offset(r, c)));
         }
-        continue;
       }
+      return;
+    }
 
-      const Int slice = row / slice_rows;
+    // The rows lie anywhere in a table, so the host asks for all before it waits for one.
+    Int sources[kTileSide];
+    for (int r = 0; r < open.extent.rows; ++r) {
+      const Int slice = (first_row + r) / slice_rows;
       const Int picked = slice / indices.count() * shape[axis] + indices[slice % indices.count()];
+      sources[r] = picked * slice_rows + (first_row + r) % slice_rows;
+      hint_row(core, *core.operand(0).tensor, sources[r], first_column);
+    }
+    for (int r = 0; r < open.extent.rows; ++r) {
       for_each_piece(r, 0, open.extent.columns, [&](int offset, int done, int count) {
-        input.read(picked * slice_rows + row % slice_rows, first_column + done, count,
-                   target(offset));
+        input.read(sources[r], first_column + done, count, target(offset));
       });
     }
   });

@@ -1,6 +1,7 @@
 // Matrix products.
 #include "meshc/execute.h"
 #include "ops/contraction.h"
+#include "ops/left_zeros.h"
 
 namespace meshc {
 namespace {
@@ -15,6 +16,17 @@ class LeftMatrix final : public LeftOperand<T> {
   void load(const ContractionStep& step, const T** tiles) override {
     reader_.read_block(tiles_of(step), TileReader<T>::Walk::AlongRows,
                        &core_.assignment().same_rows, tiles);
+  }
+
+  const LiveTerms* live_terms(const ContractionStep& step, Int row,
+                              const T* const* tiles) const override {
+    if constexpr (kIsWide<T>) {
+      const Block panel = tiles_of(step);
+      return live_terms_of(core_, {panel.first_row + row, panel.first_column}, panel.columns,
+                           tiles);
+    } else {
+      return nullptr;
+    }
   }
 
   /// The smaller operand is read again and again, and would only crowd the queue. The kernel

@@ -5,6 +5,7 @@
 
 #include "ops/patch_reader.h"
 #include "ops/streaming_writer.h"
+#include "ops/tile_hints.h"
 
 namespace meshc {
 namespace {
@@ -146,6 +147,9 @@ void rearrange_on_core(Core& core, const Axes& axes, const std::optional<Separat
     const Int first_row = writer.geometry().first_row(open.tile.row);
     const Int first_column = open.tile.column * kTileSide;
     core.count_vector_passes(1);
+    if (writer.geometry().columns <= kFaceSide) {
+      hint_tile(core, *core.result(0).tensor, {open.tile.row + 1, 0});
+    }
 
     if (!parts) {
       for (int row = 0; row < open.extent.rows; ++row) {

@@ -63,7 +63,10 @@ class StreamingWriter {
   Open open(TileIndex tile, Int slot = 0) {
     Open open{writer_.open(tile, slot), nullptr};
     const bool is_aligned = reinterpret_cast<std::uintptr_t>(open.values) % sizeof(Floats) == 0;
-    if (staged_ != nullptr && is_aligned && open.extent.rows >= kFaceSide) {
+
+    // Streaming would also write all the padding between a small tile's values.
+    const bool is_large = open.extent.rows >= kFaceSide && open.extent.columns > kFaceSide;
+    if (staged_ != nullptr && is_aligned && is_large) {
       open.target = std::exchange(open.values, staged_ + slot * kTileSize);
     }
     return open;

@@ -2,25 +2,36 @@
 // and no counter.
 #pragma once
 
+#include <algorithm>
+
 #include "device/core.h"
 #include "kernels/prefetcher.h"
 
 namespace meshc {
 
-inline void hint_line(const std::byte* line) {
-  __builtin_prefetch(line, 0, 2);
-  // GCC takes a function that only prefetches to have no effect, and drops its calls.
-  asm volatile("");
-}
-
-/// Starts to fetch a tile. One that the tensor lacks is ignored.
+/// Starts to fetch a tile's real values. One that the tensor lacks is ignored.
 inline void hint_tile(const Core& core, const Storage& tensor, TileIndex tile) {
   if (core.has_data() && tensor.is_tiled() && tensor.geometry().all_tiles().contains(tile)) {
     const std::span bytes = tensor.host_bytes(tile);
-    const std::size_t real = bytes.size() * tensor.geometry().extent(tile).span() / kTileSize;
-    for (std::size_t at = 0; at < real; at += kCacheLineBytes) {
-      hint_line(bytes.data() + at);
+    const Extent extent = tensor.geometry().extent(tile);
+    const std::size_t row_bytes = bytes.size() * kFaceSide / kTileSize;
+
+    for (int row = 0; row < extent.rows; row += kFaceSide) {
+      const std::size_t real = std::min(extent.rows - row, kFaceSide) * row_bytes;
+      for (int column = 0; column < extent.columns; column += kFaceSide) {
+        const std::byte* face = bytes.data() + tile_offset(row, column) / kFaceSide * row_bytes;
+        prefetch_lines(reinterpret_cast<std::uintptr_t>(face),
+                       static_cast<int>((real + kCacheLineBytes - 1) / kCacheLineBytes));
+      }
     }
+  }
+}
+
+/// The same for a tile's width of one row of a row-major tensor.
+inline void hint_row(const Core& core, const Storage& tensor, Int row, Int column) {
+  if (core.has_data() && !tensor.is_tiled()) {
+    const std::byte* start = tensor.bytes_at(tensor.locate(row, column).start);
+    prefetch_lines(reinterpret_cast<std::uintptr_t>(start), 3);
   }
 }
 
@@ -29,8 +40,9 @@ inline void hint_vector(const Core& core, const Storage& tensor) {
   if (core.has_data() && tensor.is_tiled()) {
     for (Int column = 0; column < tensor.geometry().tile_columns; ++column) {
       const std::span bytes = tensor.host_bytes({0, column});
-      hint_line(bytes.data());
-      hint_line(bytes.data() + bytes.size() / 4);
+      const auto tile = reinterpret_cast<std::uintptr_t>(bytes.data());
+      prefetch_lines(tile, 1);
+      prefetch_lines(tile + bytes.size() / 4, 1);
     }
   }
 }

@@ -53,6 +53,12 @@ void for_each_aligned(ColumnRange columns, int width, Visit visit) {
 
 }  // namespace
 
+/// The live terms of one tile row, in the chunk at hand.
+struct WindowMultiplier::ChunkTerms {
+  bool are_few;
+  Terms terms[kSparseBlocks * kMostChunkPieces];
+};
+
 WindowMethod::WindowMethod(const SlidingWindow& sliding, Groups groups) : groups(groups) {
   if (groups.count > 1 && groups.channels == groups.outputs &&
       groups_fill_vector(groups.channels)) {
@@ -75,12 +81,16 @@ WindowMultiplier::WindowMultiplier(Core& core, const ContractionPlan<float>& pla
   const Int faces_across = 2 * plan.schedule.step_columns;
   faces_ = registers.take<std::uintptr_t>(kMostChunkPieces * faces_across + FaceList::kCapacity);
 
+  if (plan.may_skip_zeros && method.groups.channels >= kFaceSide) {
+    chunk_terms_ = registers.take<ChunkTerms>(plan.schedule.step_rows);
+  }
   if (method.winograd_pieces) {
     // Lines have at least 3 windows, so a quad has 2 on average, but for those at a tile's ends.
     const Int quads = plan.schedule.step_rows * (kTileSide / 2 + 2);
     quads_ = registers.take<RowRange>(quads);
     row_quads_ = registers.take<int>(plan.schedule.step_rows + 1);
     points_ = registers.take<float>(winograd::kMostPieces * quads * winograd::kQuadSize);
+    live_channels_ = registers.take<Terms>(winograd::kMostPieces * quads);
     products_ = registers.take<float>(faces_across * quads * winograd::kQuadSize);
   }
 }
@@ -194,6 +204,13 @@ void WindowMultiplier::multiply_directly(const Share& share, int phase) {
           const auto is_in_phase = [&](int r) { return phases[r] == phase; };
           product.rows = {rows, std::ranges::copy_if(product.rows, rows, is_in_phase).out};
         }
+        if (chunk_terms_ != nullptr) {
+          ChunkTerms& found = chunk_terms_[row];
+          if (column == share.first_column) {
+            found.are_few = find_live_terms(product, chunk, found.terms);
+          }
+          product.live_terms = found.are_few ? found.terms : nullptr;
+        }
         multiply_windows(product, chunk, upcoming);
       }
     }
@@ -221,18 +238,23 @@ void WindowMultiplier::multiply_by_winograd(const Share& share) {
   bool adds = false;
 
   const auto multiply_chunk = [&](Pieces chunk, FaceQueue& upcoming) {
-    float* points = points_;
+    std::size_t done = 0;
     for (const DepthPiece& piece : chunk) {
       for (Int row = 0; row < received.block.rows; ++row) {
-        winograd::transform_pixels(received.image.table(row), piece, quads_of(row), points);
-        points += quads_of(row).size() * winograd::kQuadSize;
+        winograd::transform_pixels(received.image.table(row), piece, quads_of(row),
+                                   points_ + done * winograd::kQuadSize, live_channels_ + done);
+        done += quads_of(row).size();
       }
+    }
+    if (!plan_.may_skip_zeros) {
+      std::fill_n(live_channels_, done, first_terms(kFaceSide));
     }
     for (Int column = share.first_column; column < share.end_column; ++column) {
       for_each_aligned(columns_of(share, column), kStrip, [&](int strip) {
-        winograd::multiply({points_, quad_count_, chunk, weights_of(received, column), tap_rows,
-                            strip, products_of(column, strip), adds},
-                           upcoming);
+        winograd::multiply(
+            {points_, live_channels_, quad_count_, chunk, weights_of(received, column), tap_rows,
+             strip, products_of(column, strip), adds},
+            upcoming);
       });
     }
     adds = true;

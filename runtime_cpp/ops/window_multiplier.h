@@ -44,6 +44,8 @@ class WindowMultiplier {
  private:
   using Pieces = std::span<const DepthPiece>;
 
+  struct ChunkTerms;
+
   /// The part of a block that belongs to one group.
   struct Share {
     const ReceivedBlock& received;
@@ -74,11 +76,15 @@ class WindowMultiplier {
   std::uintptr_t* faces_;
   std::span<const std::uintptr_t> later_faces_;
 
+  /// For each row of a step. Null if zeros cannot be skipped.
+  ChunkTerms* chunk_terms_ = nullptr;
+
   // For Winograd's algorithm: the quads of all rows, and where each row's begin.
   RowRange* quads_ = nullptr;
   int* row_quads_ = nullptr;
   int quad_count_ = 0;
   float* points_ = nullptr;
+  Terms* live_channels_ = nullptr;
   float* products_ = nullptr;
 };
 

@@ -24,6 +24,8 @@ struct WeightsHeader {
   // Both are 0 in version 1, which has no shards.
   std::uint64_t directory;
   std::uint64_t shards;
+
+  std::uint64_t are_finite;
 };
 
 struct ShardEntry {
@@ -98,6 +100,7 @@ WeightImages parse_weights(std::string_view bytes, const Program& program) {
   }
 
   WeightImages images{{reinterpret_cast<const std::byte*>(bytes.data()) + kPageBytes, stride}};
+  images.are_finite = header.are_finite == 1;
   read_shards(bytes, header, program, images);
   return images;
 }

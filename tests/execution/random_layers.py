@@ -17,7 +17,9 @@ class LayeredModel(RandomModel):
         if max(prod(x.shape[:-1]), x.shape[-1]) * hidden > MOST_ELEMENTS:
             return None
 
-        active = self.op(self.pick(("Gelu", "Relu")), self.projected(x, hidden))
+        # A bias lets a ReLU zero whole channels, which the next product then skips.
+        biased = self.op("Add", self.projected(x, hidden), self.numbers(hidden))
+        active = self.op(self.pick(("Gelu", "Relu")), biased)
         if self.pick((True, False)):
             active = self.op("Mul", active, self.projected(x, hidden))
         return self.op("Add", x, self.projected(active, x.shape[-1]))

@@ -9,9 +9,10 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meshc.backends.laid_out import LaidOutProgram, layout_of
 from meshc.backends.pages import Pages, pages_of
@@ -54,6 +55,12 @@ class _BankImages:
         return checksum
 
 
+def _is_finite(values: NDArray[Any]) -> bool:
+    """In pieces, so that a large weight needs no large temporary."""
+    pieces = np.nditer(values, ("external_loop", "buffered", "zerosize_ok"), buffersize=1 << 18)
+    return all(np.isfinite(piece).all() for piece in pieces)
+
+
 def write_weights(program: LaidOutProgram, path: Path) -> int:
     """Evaluates one recipe at a time, and gives the fingerprint that ties file to program."""
     chip = program.chip
@@ -65,6 +72,7 @@ def write_weights(program: LaidOutProgram, path: Path) -> int:
         common = _BankImages(file, _HOST_PAGE_BYTES, banks, stride)
         end = common.end
         directory: list[bytes] = []
+        are_finite = True
 
         for weight in program.weights:
             type, layout = type_of(weight.result), layout_of(weight.result)
@@ -73,6 +81,7 @@ def write_weights(program: LaidOutProgram, path: Path) -> int:
             size = ops.bytes_per_bank(type.shape, type.element, layout, chip)
 
             for chips, values in shards_of(weight.recipe, program.store, program.submesh):
+                are_finite = are_finite and _is_finite(values)
                 if 0 in chips:
                     checksum = common.write(pages_of(values, layout), address, page_bytes)
                     digest.update(f";{address} {page_bytes} {type.shape} {checksum}".encode())
@@ -93,7 +102,6 @@ def write_weights(program: LaidOutProgram, path: Path) -> int:
         file.write(
             struct.pack("<8s5Q", _MAGIC, version, banks, bytes_per_bank, stride, fingerprint)
         )
-        if directory:
-            file.write(struct.pack("<2Q", end, len(directory)))
+        file.write(struct.pack("<3Q", end if directory else 0, len(directory), are_finite))
 
     return fingerprint
