@@ -49,6 +49,10 @@ target_link_libraries(meshc_runtime PUBLIC Threads::Threads)
 
 check_cxx_compiler_flag(-fno-semantic-interposition MESHC_HAS_INTERPOSITION_FLAG)
 
+# GCC for x86 would spill pointers to vector registers, whose moves wait behind a kernel's products.
+set(spill_to_memory "-mtune-ctrl=^inter_unit_moves_to_vec,^inter_unit_moves_from_vec")
+check_cxx_compiler_flag("${spill_to_memory}" MESHC_HAS_SPILL_FLAG)
+
 function(meshc_add_part part optimisation)
   add_library(${part} OBJECT ${ARGN})
   target_compile_features(${part} PRIVATE cxx_std_20)
@@ -73,6 +77,9 @@ function(meshc_add_part part optimisation)
     $<$<BOOL:${MESHC_HAS_INTERPOSITION_FLAG}>:-fno-semantic-interposition>
     $<$<NOT:$<CONFIG:Debug>>:${optimisation}>
     $<TARGET_PROPERTY:meshc_runtime,INTERFACE_COMPILE_OPTIONS>)
+  if(MESHC_HAS_SPILL_FLAG)
+    target_compile_options(${part} PRIVATE "${spill_to_memory}")
+  endif()
 endfunction()
 
 # Verifiers and file handling take no measurable part of a run, but would of the first build.

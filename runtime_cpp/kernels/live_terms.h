@@ -14,14 +14,13 @@ namespace meshc {
 /// Bit k stands for the k-th of up to 16 terms.
 using Terms = std::uint16_t;
 
-/// The fewer the rows, the more terms they can leave out. But a register block needs enough sums
-/// to hide their latency, which gives 4 rows on AVX-512 and 6 on AVX2 and NEON.
-inline constexpr int kSparseRows = kStrip == kTileSide ? 4 : kSumRegisters / kStripVectors;
+/// Fewer rows could leave out a few more terms, but would load more for each product.
+inline constexpr int kSparseRows = std::min(8, kSumRegisters / kStripVectors);
 inline constexpr int kSparseBlocks = 2 * ((kFaceSide + kSparseRows - 1) / kSparseRows);
 
 /// Whether a kernel gains by leaving out the other terms.
 constexpr bool are_few(std::int64_t live, std::int64_t all) {
-  return live * 100 < all * 86;
+  return live * 100 < all * 92;
 }
 
 constexpr Terms first_terms(int count) {

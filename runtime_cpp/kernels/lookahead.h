@@ -38,9 +38,12 @@ class Lookahead {
   void end_step(const Prefetcher& prefetcher);
 
  private:
-  // A quarter, and three quarters, of a second-level cache of 512 KiB.
-  static constexpr std::size_t kTilesAhead = 32;
-  static constexpr std::size_t kTilesCached = 96;
+  /// The fewest tiles that the running step must fetch, if later ones fetch no more than it does.
+  std::size_t even_share() const;
+
+  // What has reached any level of the cache is near enough for a kernel's own prefetching.
+  static constexpr std::size_t kTilesAhead = 64;
+  static constexpr std::size_t kTilesCached = 768;
 
   static constexpr int kUseBits = 8;
 
@@ -53,6 +56,7 @@ class Lookahead {
   std::vector<std::size_t> ends_;
   std::size_t running_ = 0;
   std::size_t fetched_ = 0;
+  std::size_t touched_ = 0;
 
   /// Counts the tiles ever queued, which is what pushes others out of the cache.
   std::size_t clock_ = 0;

@@ -19,29 +19,17 @@ constexpr int kMostRowsOfTwoFaces = std::min(8, kSumRegisters / (2 * kFaceVector
 constexpr int kThinRows = 2;
 constexpr int kThinCalls = 4;
 
-constexpr int kLinesPerFace = Prefetcher::kLines / 2;
-
-/// Part `k` of the 16 in which a block fetches its next faces, and some lines of a later step.
-template <int kRows, int kFaces>
-[[gnu::always_inline]] inline void prefetch_share(int k, const float* left, const float* right,
-                                                  std::uintptr_t upcoming) {
-  constexpr int kPeriod = kFaceSide / kLinesPerFace;
-  if (k % kPeriod == 0) {
-    prefetch_lines(upcoming + k / kPeriod * kCacheLineBytes, 1);
-  }
-  if (k % 2 == 1 && k / 2 < kRows) {
-    __builtin_prefetch(left + k / 2 * kFaceSide);
-  }
-  for (int face = 0; face < kFaces; ++face) {
-    __builtin_prefetch(right + tile_offset(k, face * kFaceSide));
-  }
-}
+/// The terms in one round of a block's inner loop, which also fetches one line of a later step.
+/// With a whole face unrolled, models took a tenth longer on Zen 5.
+constexpr int kRoundTerms = kTileSide / Prefetcher::kLines;
 
 template <int kRows, int kVectors>
 [[gnu::always_inline]] inline void start_block(const TileProduct<float>& product, int corner,
                                                Floats (&sums)[kRows][kVectors]) {
-  for_each_sum(sums, [&, start = product.start](Floats& sum, int r, int c) {
-    sum = start.load(corner + tile_offset(r, c));
+  const float* start = product.start.face_row(corner);
+  const std::ptrdiff_t mask = product.start.mask;
+  for_each_sum(sums, [&](Floats& sum, int r, int c) {
+    sum = Floats::load(start + r * (kFaceSide & mask) + (tile_offset(0, c) & mask));
   });
   for_each_sum(sums, [result = product.result + corner](Floats&, int r, int c) {
     if (c % kFaceSide == 0) {
@@ -67,6 +55,43 @@ template <int kRows, int kVectors>
       });
 }
 
+/// Where a block's faces of the two operands begin.
+struct FacePair {
+  const float* left;
+  const float* right;
+
+  FacePair deeper() const {
+    return {left + tile_offset(0, kFaceSide), right + tile_offset(kFaceSide, 0)};
+  }
+};
+
+/// Adds the 16 terms of some faces. Meanwhile it fetches the next tiles', and lines of a later
+/// step.
+template <int kRows, int kVectors>
+[[gnu::always_inline]] inline void add_faces(FacePair faces, FacePair next, std::uintptr_t& later,
+                                             Floats (&sums)[kRows][kVectors]) {
+  const float* const end = faces.left + kFaceSide;
+#pragma GCC unroll 1
+  do {
+    prefetch_lines(std::exchange(later, later + kCacheLineBytes), 1);
+#pragma GCC unroll 4
+    for (int k = 0; k < kRoundTerms; ++k) {
+      if (k % 2 == 1) {
+        __builtin_prefetch(next.left + k / 2 * kFaceSide);
+      }
+      for (int column = 0; column < kVectors * kFloatLanes; column += kFaceSide) {
+        __builtin_prefetch(next.right + tile_offset(k, column));
+      }
+
+      // Keeps the compiler from gathering the prefetches and loads into one burst.
+      asm volatile("" : "+r"(faces.left), "+r"(faces.right), "+r"(next.left), "+r"(next.right));
+      add_term(faces.left + k, faces.right + k * kFaceSide, sums);
+    }
+    faces = {faces.left + kRoundTerms, faces.right + kRoundTerms * kFaceSide};
+    next = {next.left + kRoundTerms / 2 * kFaceSide, next.right + kRoundTerms * kFaceSide};
+  } while (faces.left != end);
+}
+
 /// Keeps `kRows` rows of `kFaces` faces in registers along the whole depth.
 template <int kRows, int kFaces>
 void multiply_block(const TileProduct<float>& product, int row, int column,
@@ -82,32 +107,17 @@ void multiply_block(const TileProduct<float>& product, int row, int column,
     const int next = is_last ? 0 : tile + 1;
     const int next_row = is_last ? (row + kRows) % kTileSide : row;
 
-    const float* left = product.left[tile] + tile_offset(row, 0);
-    const float* right = product.right[tile] + tile_offset(0, column);
-    const float* next_left = product.left[next] + tile_offset(next_row, 0);
-    const float* next_right = right + tile_offset(kFaceSide, 0);
-    std::uintptr_t upcoming = ahead.advance();
+    const FacePair faces{product.left[tile] + tile_offset(row, 0),
+                         product.right[tile] + tile_offset(0, column)};
+    const FacePair next_faces{product.left[next] + tile_offset(next_row, 0),
+                              product.right[next] + tile_offset(0, column)};
 
-#pragma GCC unroll 1
-    for (int face = 0; face < 2; ++face) {
-#pragma GCC unroll 16
-      for (int k = 0; k < kFaceSide; ++k) {
-        prefetch_share<kRows, kFaces>(k, next_left, next_right, upcoming);
-        if (kRows <= kThinRows && k % (kTileSide / kThinCalls) == 0) {
-          prefetch_lines(ahead.advance(), Prefetcher::kLines);
-        }
-
-        // Keeps the compiler from gathering the prefetches and loads into one burst.
-        asm volatile(""
-                     : "+r"(left), "+r"(right), "+r"(next_left), "+r"(next_right), "+r"(upcoming));
-        add_term(left + k, right + k * kFaceSide, sums);
-      }
-      left += tile_offset(0, kFaceSide);
-      next_left += tile_offset(0, kFaceSide);
-      right = next_right;
-      next_right = product.right[next] + tile_offset(0, column);
-      upcoming += kLinesPerFace * kCacheLineBytes;
+    for (int call = 1; kRows <= kThinRows && call < kThinCalls; ++call) {
+      prefetch_lines(ahead.advance(), Prefetcher::kLines);
     }
+    std::uintptr_t later = ahead.advance();
+    add_faces(faces, next_faces, later, sums);
+    add_faces(faces.deeper(), next_faces.deeper(), later, sums);
   }
 
   for (int k = whole_tiles * kTileSide; k < product.depth; k += kFaceSide) {
@@ -129,7 +139,6 @@ void multiply_block(const TileProduct<float>& product, int row, int column,
 template <int kRows>
 void multiply_sparse_block(const TileProduct<float>& product, int block, int row, int column,
                            Prefetcher& prefetcher) {
-  constexpr int kParts = kMostRows / kSparseRows;
   Floats sums[kRows][kStripVectors];
   start_block(product, tile_offset(row, column), sums);
 
@@ -152,7 +161,7 @@ void multiply_sparse_block(const TileProduct<float>& product, int block, int row
   for (std::ptrdiff_t tile = 0; tile < walk.tiles; ++tile) {
     // Keeps the walk in memory, as a spill to vector registers would wait behind the products.
     asm("" : "+m"(walk));
-    prefetch_lines(walk.ahead.advance(kParts), Prefetcher::kLines / kParts);
+    prefetch_lines(walk.ahead.advance(), Prefetcher::kLines);
 
     const float* left = walk.left[tile] + walk.row_offset;
     const float* right = walk.right[tile] + walk.column_offset;

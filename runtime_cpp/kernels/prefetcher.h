@@ -51,11 +51,12 @@ class Prefetcher {
     return step_ == 0 ? 0 : (position_ + kLines * kCacheLineBytes) >> tile_bits_;
   }
 
-  /// A kernel that asks `parts` times as often gets that share of the lines each time.
-  std::uintptr_t advance(std::size_t parts = 1) {
-    const std::size_t tile = position_ >> tile_bits_;
-    const std::uintptr_t address = tiles_[tile] + (position_ - (tile << tile_bits_));
-    position_ = std::min(position_ + (step_ + parts - 1) / parts, last_);
+  std::uintptr_t advance() {
+    // Whole shares, so that none runs over a tile's end and leaves the next one's start out.
+    const std::size_t start = position_ - position_ % (kLines * kCacheLineBytes);
+    const std::size_t tile = start >> tile_bits_;
+    const std::uintptr_t address = tiles_[tile] + (start - (tile << tile_bits_));
+    position_ = std::min(position_ + step_, last_);
     return address;
   }
 

@@ -29,14 +29,8 @@ class LeftMatrix final : public LeftOperand<T> {
     }
   }
 
-  /// The smaller operand is read again and again, and would only crowd the queue. The kernel
-  /// prefetches it, unless it has to be unpacked first.
   void announce(const ContractionStep& step, Lookahead& lookahead) const override {
-    const Geometry& right = core_.operand(kRightOperand).tensor->geometry();
-    if (reader_.geometry().tile_rows > right.tile_columns ||
-        !reader_.tensor().encoding().template stores<T>()) {
-      announce_panel(reader_.tensor(), tiles_of(step), lookahead);
-    }
+    announce_panel(reader_.tensor(), tiles_of(step), lookahead);
   }
 
  private:
