@@ -72,8 +72,9 @@ function(meshc_add_part part optimisation)
 
   # Never -ffast-math: infinities, NaN and the order of sums are part of the result. Without the
   # interposition flag, GCC does not inline one function of a shared object into another.
+  # Small structs that are copied as vectors make a load wait for all of a kernel's earlier stores.
   target_compile_options(${part} PRIVATE
-    -Wall -Wextra -ffp-contract=fast -fno-math-errno
+    -Wall -Wextra -ffp-contract=fast -fno-math-errno -fno-tree-slp-vectorize
     $<$<BOOL:${MESHC_HAS_INTERPOSITION_FLAG}>:-fno-semantic-interposition>
     $<$<NOT:$<CONFIG:Debug>>:${optimisation}>
     $<TARGET_PROPERTY:meshc_runtime,INTERFACE_COMPILE_OPTIONS>)

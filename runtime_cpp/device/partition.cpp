@@ -1,29 +1,32 @@
 #include "device/partition.h"
 
 #include <algorithm>
+#include <span>
 
 #include "device/storage.h"
 
 namespace meshc {
 namespace {
 
+struct Place {
+  int row;
+  int column;
+};
+
 /// The group of `count` cores whose positions in the schedule's grid are `stride` apart.
-CoreGroup group_of(const Chip& chip, const Schedule& schedule, Int first, Int stride, Int count) {
-  const auto width = static_cast<int>(chip.grid.columns);
-  const int requester = core_at(chip, schedule.grid, schedule.orientation, first);
-  int top = requester / width;
-  int left = requester % width;
-  int bottom = top;
-  int right = left;
+CoreGroup group_of(std::span<const Place> places, int width, Int first, Int stride, Int count) {
+  const Place& requester = places[first];
+  auto [top, left] = requester;
+  auto [bottom, right] = requester;
 
   for (Int member = 1; member < count; ++member) {
-    const int core = core_at(chip, schedule.grid, schedule.orientation, first + member * stride);
-    top = std::min(top, core / width);
-    bottom = std::max(bottom, core / width);
-    left = std::min(left, core % width);
-    right = std::max(right, core % width);
+    const Place& place = places[first + member * stride];
+    top = std::min(top, place.row);
+    bottom = std::max(bottom, place.row);
+    left = std::min(left, place.column);
+    right = std::max(right, place.column);
   }
-  return {requester, top * width + left, bottom * width + right};
+  return {requester.row * width + requester.column, top * width + left, bottom * width + right};
 }
 
 }  // namespace
@@ -45,22 +48,29 @@ std::vector<Assignment> partition(const Chip& chip, const Schedule& schedule,
     return {};
   }
 
-  std::vector<CoreGroup> columns;
+  const auto width = static_cast<int>(chip.grid.columns);
+  std::vector<Place> places(down * across);
+  for (Int position = 0; position < down * across; ++position) {
+    const int core = core_at(chip, grid, schedule.orientation, position);
+    places[position] = {core / width, core % width};
+  }
+
+  std::vector<CoreGroup> columns(across);
   for (Int j = 0; j < across; ++j) {
-    columns.push_back(group_of(chip, schedule, j, across, down));
+    columns[j] = group_of(places, width, j, across, down);
   }
 
   std::vector<Assignment> assignments(down * across);
   for (Int i = 0; i < down; ++i) {
-    const CoreGroup row = group_of(chip, schedule, i * across, 1, across);
+    const CoreGroup row = group_of(places, width, i * across, 1, across);
     for (Int j = 0; j < across; ++j) {
       Block block{i * schedule.block_rows, j * schedule.block_columns};
       block.rows = std::min(schedule.block_rows, result.tile_rows - block.first_row);
       block.columns = std::min(schedule.block_columns, result.tile_columns - block.first_column);
 
-      const int core = core_at(chip, grid, schedule.orientation, i * across + j);
+      const Place place = places[i * across + j];
       const Int turn = order == HostOrder::AlongRows ? i * across + j : j * down + i;
-      assignments[turn] = {core, block, row, columns[j]};
+      assignments[turn] = {place.row * width + place.column, block, row, columns[j]};
     }
   }
   return assignments;

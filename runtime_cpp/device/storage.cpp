@@ -69,6 +69,7 @@ void Storage::deal_shards(const Chip& chip, const ShardSpec& shard) {
   const Int line = layout().memory != TensorMemoryLayout::BlockSharded ? shards_across_
                    : along_rows                                        ? shard.grid.columns
                                                                        : shard.grid.rows;
+  shard_banks_.reserve(shards_down * shards_across_);
   for (Int down = 0; down < shards_down; ++down) {
     for (Int across = 0; across < shards_across_; ++across) {
       const Int position = down * line + across;

@@ -61,7 +61,9 @@ typename TileWriter<T>::Open TileWriter<T>::open(TileIndex tile, Int slot) {
   if (core_->is_checked()) {
     std::fill_n(values, values_per_slot(*core_), poison<T>());
   }
-  return {values, geometry().extent(tile), tile, slot};
+
+  // Copied whole, the index would be loaded as a vector, and wait for a kernel's earlier stores.
+  return {values, geometry().extent(tile), {tile.row, tile.column}, slot};
 }
 
 template <class T>

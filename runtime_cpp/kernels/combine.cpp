@@ -7,22 +7,6 @@
 #include "kernels/combiner.h"
 
 namespace meshc {
-namespace {
-
-template <class T>
-void combine_rows(ReduceKind kind, FaceRows<T> rows, T* totals, int totals_stride) {
-  with_combiner(kind, [&](auto combiner) {
-    for (int row = 0; row < rows.count; ++row) {
-      const T* values = rows.first + row * rows.stride;
-      T* total = totals + row * totals_stride;
-      for (int i = 0; i < kFaceSide; i += Simd<T>::kLanes) {
-        combiner(Simd<T>::load(total + i), Simd<T>::load(values + i)).store(total + i);
-      }
-    }
-  });
-}
-
-}  // namespace
 
 template <class T>
 T identity(ReduceKind kind) {
@@ -54,12 +38,28 @@ T combine(ReduceKind kind, T a, T b) {
 
 template <class T>
 void combine_each(ReduceKind kind, FaceRows<T> rows, T* totals) {
-  combine_rows(kind, rows, totals, kFaceSide);
+  with_combiner(kind, [&](auto combiner) {
+    for (int row = 0; row < rows.count; ++row) {
+      const T* values = rows.first + row * rows.stride;
+      T* total = totals + row * kFaceSide;
+      for (int i = 0; i < kFaceSide; i += Simd<T>::kLanes) {
+        combiner(Simd<T>::load(total + i), Simd<T>::load(values + i)).store(total + i);
+      }
+    }
+  });
 }
 
 template <class T>
 void combine_all(ReduceKind kind, FaceRows<T> rows, T* total) {
-  combine_rows(kind, rows, total, 0);
+  with_combiner(kind, [&](auto combiner) {
+    for (int i = 0; i < kFaceSide; i += Simd<T>::kLanes) {
+      Simd<T> held = Simd<T>::load(total + i);
+      for (int row = 0; row < rows.count; ++row) {
+        held = combiner(held, Simd<T>::load(rows.first + row * rows.stride + i));
+      }
+      held.store(total + i);
+    }
+  });
 }
 
 template <class T>

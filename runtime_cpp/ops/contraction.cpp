@@ -144,8 +144,9 @@ SumEnds<T>::SumEnds(Core& core, const ContractionPlan<T>& plan)
   if (plan.has_bias) {
     bias_.emplace(core, kBiasOperand);
   }
-  if (!plan.unit) {
-    clamp_ = plan.epilogue.program.as_clamp();
+  if (const std::optional clamp = plan.epilogue.program.as_clamp(); clamp && !plan.unit) {
+    clamp_ = *clamp;
+    only_clamps_ = true;
   }
 }
 

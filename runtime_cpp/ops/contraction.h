@@ -115,8 +115,8 @@ class SumEnds {
   template <class Sum>
   void finish_in_place(TileIndex tile, Sum sum) {
     const auto open = writer_.open(tile);
-    sum(open.values, clamp_.value_or(Clamp()));
-    if (clamp_) {
+    sum(open.values, clamp_);
+    if (only_clamps_) {
       epilogue_.count();
     } else {
       epilogue_.run(tile, open.extent, open.values, open.values);
@@ -128,7 +128,8 @@ class SumEnds {
   std::optional<TileReader<T>> bias_;
   ChainRunner<T> epilogue_;
   TileWriter<T> writer_;
-  std::optional<Clamp> clamp_;
+  Clamp clamp_;
+  bool only_clamps_ = false;
 };
 
 template <class T>

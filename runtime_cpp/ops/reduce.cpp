@@ -7,6 +7,7 @@
 #include "kernels/rows.h"
 #include "meshc/execute.h"
 #include "ops/run.h"
+#include "ops/tile_hints.h"
 
 namespace meshc {
 namespace {
@@ -34,6 +35,7 @@ class Reducer {
   void across_rows(TileIndex tile, T* result) {
     const Int tile_rows = input_.geometry().matrix_tile_rows;
     for (Int row = 0; row < tile_rows; ++row) {
+      hint_tile(core_, input_.tensor(), {tile.row * tile_rows + row + 1, tile.column});
       with_faces({tile.row * tile_rows + row, tile.column}, [&](FaceRows<T> face, int, int column) {
         // A subtotal for each face keeps the rounding error of a long sum small.
         T subtotal[kFaceSide];

@@ -188,6 +188,7 @@ Workload OpRun::make_workload(const Tensor& blocked, HostOrder order) const {
   }
 
   Workload workload;
+  workload.buffers.reserve(tiles.size());
   workload.operands = operands_.size();
   for (const auto* group : {&operands_, &results_}) {
     for (const Tensor& tensor : *group) {

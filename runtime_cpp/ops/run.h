@@ -118,6 +118,7 @@ std::vector<Tensor> tensors(const Groups&... groups) {
     std::vector<Tensor> all;
   } append;
 
+  append.all.reserve(sizeof...(groups) + 1);
   (append(groups), ...);
   return std::move(append.all);
 }

@@ -92,18 +92,27 @@ std::span<const WindowRow> locate_windows(const Core& core, const SlidingWindow&
 
 std::size_t most_places(std::span<const WindowRow> rows);
 
+inline constexpr auto kRowOffsets = [] {
+  std::array<std::uint16_t, kTileSide> offsets;
+  for (int row = 0; row < kTileSide; ++row) {
+    offsets[row] = static_cast<std::uint16_t>(tile_offset(row, 0));
+  }
+  return offsets;
+}();
+
 /// The address of a numbered pixel, given the tile at each place.
 template <class T>
 const T* pixel_in(const T* const* tiles, std::uint32_t pixel) {
-  return tiles[pixel / kTileSide] + tile_offset(static_cast<int>(pixel), 0);
+  return tiles[pixel / kTileSide] + kRowOffsets[pixel % kTileSide];
 }
 
 /// Enters the addresses of one sweep's pixels in a table.
 template <class T>
 void resolve_sweep(const SlidingWindow& sliding, const WindowRow& row, Int sweep,
-                   const T* const* __restrict tiles, const T** __restrict table) {
+                   const T* const* tiles, const T** table) {
   const Int first = sweep * sliding.sweep_entries;
   const std::uint32_t* pixels = row.pixels;
+#pragma GCC unroll 4
   for (Int entry = first, end = first + row.used_entries; entry < end; ++entry) {
     table[entry] = pixel_in(tiles, pixels[entry]);
   }

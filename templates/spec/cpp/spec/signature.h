@@ -80,13 +80,17 @@ class Signature {
       }
     }
 
-    broadcast(name, slice(shape, 0, leading));
+    if (leading > 0) {
+      broadcast(name, slice(shape, 0, leading));
+    }
   }
 
   /// What the `...` of all operands broadcast to.
   const Shape& batch() const { return batch_; }
 
  private:
+  static constexpr std::size_t kUsualBindings = 8;
+
   struct BoundElement {
     std::string_view variable;
     std::string_view operand;
@@ -107,6 +111,7 @@ class Signature {
         return earlier;
       }
     }
+    bindings.reserve(kUsualBindings);
     return bindings.emplace_back(binding);
   }
 
