@@ -61,9 +61,11 @@ void multiply_window_block(const WindowProduct& product, std::span<const DepthPi
     asm("" : "+m"(walk));
 
     const DepthPiece& piece = *next;
+    const DepthPiece& after = next + 1 == walk.end ? piece : next[1];
     const float* pixels[kRows];
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
+      __builtin_prefetch(walk.entries[r][after.entry] + after.offset);
       pixels[r] = walk.entries[r][piece.entry] + (kIsSparse ? piece.offset : 0);
     }
     const float* weights = row_in(walk.weights, piece.weight_row) + walk.column_offset;
@@ -79,12 +81,26 @@ void multiply_window_block(const WindowProduct& product, std::span<const DepthPi
         add_term(k, weights + k * kFaceSide);
       });
     } else {
-      std::uintptr_t ahead = walk.queue.take(piece.count);
-#pragma GCC unroll 1
-      for (std::ptrdiff_t k = piece.offset, end = k + piece.count; k != end; ++k) {
-        add_term(k, weights);
-        prefetch_lines(std::exchange(ahead, ahead + kCacheLineBytes), 1);
+      const float* next_weights = row_in(walk.weights, after.weight_row) + walk.column_offset;
+      std::uintptr_t ahead = walk.queue.take(piece.count / 2);
+      std::ptrdiff_t k = piece.offset;
+      const auto add_next_term = [&]() __attribute__((always_inline)) {
+        for (int c = 0; c < kVectors * kFloatLanes; c += kFaceSide) {
+          __builtin_prefetch(next_weights + tile_offset(0, c));
+        }
+        add_term(k++, weights);
         weights += kFaceSide;
+        next_weights += kFaceSide;
+      };
+
+      if (piece.count % 2 == 1) {
+        add_next_term();
+      }
+#pragma GCC unroll 1
+      for (const std::ptrdiff_t end = piece.offset + piece.count; k != end;) {
+        prefetch_lines(std::exchange(ahead, ahead + kCacheLineBytes), 1);
+        add_next_term();
+        add_next_term();
       }
     }
   }

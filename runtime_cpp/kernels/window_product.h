@@ -38,7 +38,7 @@ inline const float* row_in(const float* const* tiles, int row) {
   return tiles[static_cast<unsigned>(row) / kTileSide] + tile_offset(row, 0);
 }
 
-/// Faces that the host should have in its cache soon. A kernel prefetches a row with each term.
+/// Faces that the host should have in its cache soon. A kernel prefetches a row per two terms.
 class FaceQueue {
  public:
   /// The last face is repeated for ever, which costs less than a branch.

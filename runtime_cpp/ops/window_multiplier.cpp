@@ -10,8 +10,9 @@
 namespace meshc {
 namespace {
 
-// The depth is taken in chunks that stay in the host's first-level cache.
-constexpr int kChunkDepth = 192;
+// The depth is taken in chunks that stay near the host's core.
+constexpr int kDirectChunkDepth = 384;
+constexpr int kWinogradChunkDepth = 192;
 constexpr int kMostChunkPieces = 64;
 
 constexpr int kFewestBlocksInTile = 4;
@@ -36,8 +37,9 @@ bool suits_winograd(const SlidingWindow& sliding, Groups groups) {
 /// Takes the next chunk from the pieces, each of which stands for so many taps.
 std::span<const DepthPiece> take_chunk(std::span<const DepthPiece>& pieces, int taps) {
   const std::size_t most = taps == 1 ? kMostChunkPieces : winograd::kMostPieces;
+  const int enough = taps == 1 ? kDirectChunkDepth : kWinogradChunkDepth;
   std::size_t count = 0;
-  for (int depth = 0; count < std::min(most, pieces.size()) && depth < kChunkDepth; ++count) {
+  for (int depth = 0; count < std::min(most, pieces.size()) && depth < enough; ++count) {
     depth += pieces[count].count * taps;
   }
   return std::exchange(pieces, pieces.subspan(count)).first(count);
@@ -188,7 +190,7 @@ void WindowMultiplier::multiply_directly(const Share& share, int phase) {
   // A shallow product has too few terms to prefetch all that is needed, so it adds a burst per
   // tile.
   const Block& block = share.received.block;
-  const Int faces_by_terms = plan_.depth * kFewestBlocksInTile / kFaceSide;
+  const Int faces_by_terms = plan_.depth / 2 * kFewestBlocksInTile / kFaceSide;
   const Int burst = std::ssize(later_faces_) / (block.rows * block.columns) - faces_by_terms;
 
   const auto multiply_chunk = [&](Pieces chunk, FaceQueue& upcoming) {
