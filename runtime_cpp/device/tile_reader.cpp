@@ -109,6 +109,10 @@ void TileReader<T>::read_block(const Block& block, Walk walk, const CoreGroup* g
   UnpackedTiles* shared = shared_values(group);
   const bool views = source.is_tiled() && !core_->is_checked() && (!unpacked_ || shared);
 
+  // Of a multicast's receivers, only the one that asks for it has anything to count.
+  const bool counts = !is_multicast(group) || group->requester == core_->index();
+  const bool has_data = core_->has_data();
+
   const Int row_step = walk == Walk::AlongRows ? block.columns : 1;
   const Int column_step = walk == Walk::AlongRows ? 1 : block.rows;
   block.for_each_tile([&](TileIndex tile) {
@@ -120,8 +124,10 @@ void TileReader<T>::read_block(const Block& block, Walk walk, const CoreGroup* g
     }
 
     const Location location = source.locate(tile);
-    count_fetch(*core_, source, location, group);
-    const std::byte* stored = core_->has_data() ? source.bytes_at(location) : nullptr;
+    if (counts) {
+      count_fetch(*core_, source, location, group);
+    }
+    const std::byte* stored = has_data ? source.bytes_at(location) : nullptr;
     values[slot] = reinterpret_cast<const T*>(stored);
 
     if (shared != nullptr) {
