@@ -19,9 +19,10 @@ constexpr int kMostRowsOfTwoFaces = std::min(8, kSumRegisters / (2 * kFaceVector
 constexpr int kThinRows = 2;
 constexpr int kThinCalls = 4;
 
-/// The terms in one round of a block's inner loop, which also fetches one line of a later step.
-/// With a whole face unrolled, models took a tenth longer on Zen 5.
-constexpr int kRoundTerms = kTileSide / Prefetcher::kLines;
+/// The terms in one round of a block's inner loop. Unrolling a whole face costs up to a tenth on
+/// Zen 5, while narrow vectors have no instructions to spare for a shorter loop.
+constexpr int kRoundTerms = kStrip == kTileSide ? 2 : 8;
+constexpr int kTermsPerLaterLine = kTileSide / Prefetcher::kLines;
 
 template <int kRows, int kVectors>
 [[gnu::always_inline]] inline void start_block(const TileProduct<float>& product, int corner,
@@ -73,9 +74,11 @@ template <int kRows, int kVectors>
   const float* const end = faces.left + kFaceSide;
 #pragma GCC unroll 1
   do {
-    prefetch_lines(std::exchange(later, later + kCacheLineBytes), 1);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int k = 0; k < kRoundTerms; ++k) {
+      if (k % kTermsPerLaterLine == 0) {
+        prefetch_lines(later + k / kTermsPerLaterLine * kCacheLineBytes, 1);
+      }
       if (k % 2 == 1) {
         __builtin_prefetch(next.left + k / 2 * kFaceSide);
       }
@@ -89,6 +92,7 @@ template <int kRows, int kVectors>
     }
     faces = {faces.left + kRoundTerms, faces.right + kRoundTerms * kFaceSide};
     next = {next.left + kRoundTerms / 2 * kFaceSide, next.right + kRoundTerms * kFaceSide};
+    later += kRoundTerms / kTermsPerLaterLine * kCacheLineBytes;
   } while (faces.left != end);
 }
 
