@@ -41,19 +41,19 @@ class Prefetcher {
   Prefetcher(std::span<const std::uintptr_t> tiles, std::size_t tile_bytes, std::size_t calls) {
     if (!tiles.empty() && calls > 0) {
       tiles_ = tiles.data();
-      tile_bits_ = std::bit_width(std::max<std::size_t>(tile_bytes, kLines * kCacheLineBytes) - 1);
-      last_ = (tiles.size() << tile_bits_) - kLines * kCacheLineBytes;
-      step_ = std::min<std::size_t>(kLines * kCacheLineBytes, last_ / calls + 1);
+      tile_bits_ = std::bit_width(std::max(tile_bytes, kShareBytes) - 1);
+      last_ = (tiles.size() << tile_bits_) - kShareBytes;
+      step_ = std::min(kShareBytes, (last_ + kShareBytes) / calls + 1);
     }
   }
 
   std::size_t tiles_fetched() const {
-    return step_ == 0 ? 0 : (position_ + kLines * kCacheLineBytes) >> tile_bits_;
+    return step_ == 0 ? 0 : (position_ + kShareBytes) >> tile_bits_;
   }
 
   std::uintptr_t advance() {
     // Whole shares, so that none runs over a tile's end and leaves the next one's start out.
-    const std::size_t start = position_ - position_ % (kLines * kCacheLineBytes);
+    const std::size_t start = position_ - position_ % kShareBytes;
     const std::size_t tile = start >> tile_bits_;
     const std::uintptr_t address = tiles_[tile] + (start - (tile << tile_bits_));
     position_ = std::min(position_ + step_, last_);
@@ -61,8 +61,10 @@ class Prefetcher {
   }
 
  private:
+  static constexpr std::size_t kShareBytes = kLines * kCacheLineBytes;
+
   // With nothing to fetch, kernels get these lines. An unmapped address would cost a page walk.
-  static constexpr std::byte kCached[kLines * kCacheLineBytes] = {};
+  static constexpr std::byte kCached[kShareBytes] = {};
   static inline const std::uintptr_t kIdle = reinterpret_cast<std::uintptr_t>(kCached);
 
   const std::uintptr_t* tiles_ = &kIdle;

@@ -83,24 +83,24 @@ void multiply_window_block(const WindowProduct& product, std::span<const DepthPi
     } else {
       const float* next_weights = row_in(walk.weights, after.weight_row) + walk.column_offset;
       std::uintptr_t ahead = walk.queue.take(piece.count / 2);
-      std::ptrdiff_t k = piece.offset;
-      const auto add_next_term = [&]() __attribute__((always_inline)) {
+      const auto add_next_term = [&](std::ptrdiff_t k) __attribute__((always_inline)) {
         for (int c = 0; c < kVectors * kFloatLanes; c += kFaceSide) {
           __builtin_prefetch(next_weights + tile_offset(0, c));
         }
-        add_term(k++, weights);
+        add_term(k, weights);
         weights += kFaceSide;
         next_weights += kFaceSide;
       };
 
+      std::ptrdiff_t k = piece.offset;
       if (piece.count % 2 == 1) {
-        add_next_term();
+        add_next_term(k++);
       }
 #pragma GCC unroll 1
-      for (const std::ptrdiff_t end = piece.offset + piece.count; k != end;) {
+      for (const std::ptrdiff_t end = piece.offset + piece.count; k != end; k += 2) {
         prefetch_lines(std::exchange(ahead, ahead + kCacheLineBytes), 1);
-        add_next_term();
-        add_next_term();
+        add_next_term(k);
+        add_next_term(k + 1);
       }
     }
   }
