@@ -59,12 +59,15 @@ def onnx_runtime_peak_bytes(model: Model, threads: int) -> int:
     return with_it - without_it
 
 
-def fma_peak_gflops(folder: Path, threads: int) -> float:
-    """Of so many processes at once."""
+def build_fma_peak(folder: Path) -> Path:
     program = folder / "fma_peak"
     command = [os.environ.get("CXX", "c++"), "-std=c++20", "-O3", "-march=native"]
     command += ["-ffp-contract=fast", f"-I{HERE.parent / 'runtime_cpp'}"]
     subprocess.run([*command, HERE / "fma_peak.cpp", "-o", program], check=True)
+    return program
 
+
+def fma_peak_gflops(program: Path, threads: int) -> float:
+    """Of so many processes at once."""
     processes = [subprocess.Popen(program, stdout=subprocess.PIPE) for _ in range(threads)]
     return sum(float(process.communicate()[0]) for process in processes)

@@ -32,6 +32,9 @@ class Comparison:
 
     one_thread_ms: float
 
+    peak_gflops: float
+    """The best of the same rounds, since a shared machine's peak moves too."""
+
     @property
     def best(self) -> Run:
         return min(self.runs, key=lambda run: run.best_ms)
@@ -47,20 +50,21 @@ class Comparison:
         return ours / min(map(median, self.peer_ms.values()))
 
 
-def compare(model: Model, folder: Path, rounds: int) -> Comparison:
+def compare(model: Model, folder: Path, rounds: int, fma_peak: Path) -> Comparison:
     executable = model.compile(folder)
     others = {
         "ONNX Runtime": peers.onnx_runtime(model, THREADS),
         "OpenVINO": peers.openvino(model, THREADS),
     }
 
-    runs, alone, peer_ms = [], [], defaultdict(list)
+    runs, alone, peaks, peer_ms = [], [], [], defaultdict(list)
     for _ in range(rounds):
         for name, run in others.items():
             peer_ms[name].append(peers.best_ms(run, REPEATS_PER_ROUND))
         runs.append(executable.run("--threads", str(THREADS), "--repeat", str(REPEATS_PER_ROUND)))
         alone.append(executable.run("--threads", "1", "--repeat", "3").best_ms)
-    return Comparison(model, executable, runs, peer_ms, min(alone))
+        peaks.append(peers.fma_peak_gflops(fma_peak, THREADS))
+    return Comparison(model, executable, runs, peer_ms, min(alone), max(peaks))
 
 
 def speed_row(result: Comparison, peak_gflops: float) -> dict[str, str]:
@@ -123,10 +127,13 @@ def main() -> None:
         if arguments.cold:
             print(f"First compile, with the runtime's build: {first.compile_seconds:.0f} s")
 
-        peak_gflops = peers.fma_peak_gflops(Path(scratch), THREADS)
-        print(f"FMA peak of {THREADS} threads: {peak_gflops:.0f} GFLOP/s", flush=True)
-
-        results = [compare(model, Path(scratch, model.name), arguments.rounds) for model in models]
+        fma_peak = peers.build_fma_peak(Path(scratch))
+        results = [
+            compare(model, Path(scratch, model.name), arguments.rounds, fma_peak)
+            for model in models
+        ]
+        peak_gflops = max(result.peak_gflops for result in results)
+        print(f"FMA peak of {THREADS} threads: {peak_gflops:.0f} GFLOP/s")
         print_table([speed_row(result, peak_gflops) for result in results])
         print(f"\nGeometric mean of the ratios: {geometric_mean(r.ratio for r in results):.2f}")
         print_table(list(map(cost_row, results)))
