@@ -11,7 +11,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 CPP_SOURCES = $(shell find benchmarks examples runtime_cpp tests -path tests/golden -prune \
 	-o \( -name '*.cpp' -o -name '*.h' \) -print)
 
-.PHONY: demo test test-runtime test-sanitized trials fuzz lint format goldens clean
+.PHONY: demo test test-runtime test-sanitized test-portable trials fuzz lint format goldens clean
 
 demo: $(VENV)/has-meshc
 	$(BIN)/meshc demo -o out/demo
@@ -26,7 +26,11 @@ test-runtime: $(VENV)/has-meshc
 	$(BIN)/ctest --test-dir build/runtime-tests --output-on-failure --no-tests=error
 
 test-sanitized: $(VENV)/has-tools
-	$(BIN)/pytest -m sanitized tests/sanitizers
+	$(BIN)/pytest -m sanitized tests/builds
+
+# On an x86-64 processor with AVX-512. Needs clang, g++-aarch64-linux-gnu and qemu-user.
+test-portable: $(VENV)/has-tools
+	$(BIN)/pytest -m portable -n auto --dist loadgroup tests/builds
 
 trials: $(VENV)/has-tools
 	$(BIN)/python tests/execution/random_trials.py --graphs $(GRAPHS)
@@ -52,7 +56,7 @@ format: $(VENV)/has-tools
 # Refreshes all committed text that meshc writes. Read the diff before committing it.
 goldens: $(VENV)/has-tools
 	$(BIN)/meshc gen
-	$(BIN)/pytest --update-goldens -k golden -m "not download and not sanitized"
+	$(BIN)/pytest --update-goldens -k golden -m "not download"
 
 clean:
 	rm -rf build dist out
