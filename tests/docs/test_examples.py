@@ -24,6 +24,8 @@ TOO_LARGE = re.compile(r"build/models/")
 # test_extensions.py runs these.
 EXTENDS_MESHC = re.compile(r"^@(lowers|rules\.on)\b")
 
+RUNS_EXECUTABLE = re.compile(r"out/(model|meshc-run) ")
+
 COLLECTS_CASES = re.compile(r".*BackendTest.*")
 
 MPI_ON_LOOPBACK = {"UCX_TLS": "self,sm", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
@@ -103,7 +105,7 @@ def test_commands(text):
         if words[0] == "meshc" and re.match(r"hf:|.*\.onnx$", "".join(words[2:3])):
             write_stand_in(command)
             command = command.replace(words[2], "model.onnx", 1)
-        if words[1] == "compile" and not any("out/model " in each for each in commands):
+        if words[1] == "compile" and not any(map(RUNS_EXECUTABLE.search, commands)):
             command = command.replace("compile", "compile --no-build", 1)
 
         status, printed = run(command)
