@@ -33,9 +33,15 @@ bool is_poison(T value) {
 
 /// `bytes` is a multiple of 8, as every aligned buffer's size is.
 inline void fill_with_poison(std::byte* memory, std::size_t bytes) {
+#if defined(__x86_64__)
+  // Unlike a loop of stores, this does not first read the cache lines that it overwrites.
+  std::size_t words = bytes / sizeof(kPoisonBits);
+  asm volatile("rep stosq" : "+D"(memory), "+c"(words) : "a"(kPoisonBits) : "memory");
+#else
   for (std::size_t at = 0; at < bytes; at += sizeof(kPoisonBits)) {
     std::memcpy(memory + at, &kPoisonBits, sizeof(kPoisonBits));
   }
+#endif
 }
 
 }  // namespace meshc

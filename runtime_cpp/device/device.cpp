@@ -50,9 +50,9 @@ Device::Device(Chip chip, const Submesh& submesh, RunOptions options,
 
   // A dry run holds no data, so one process can count for all chips.
   hosts_ = std::make_unique<Hosts>(*fabric_, mode_ == Mode::DryRun ? nullptr : options.transport);
-  memories_ =
-      std::make_unique<Memories>(chip_, hosts_->end_chip() - hosts_->first_chip(), mode_, plan);
   processors_ = std::make_unique<Processors>(options.threads);
+  memories_ = std::make_unique<Memories>(chip_, hosts_->end_chip() - hosts_->first_chip(), mode_,
+                                         plan, processors_->pool());
   recorder_ = std::make_unique<Recorder>(chip_, *fabric_, *hosts_, processors_->threads());
 }
 

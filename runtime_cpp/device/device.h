@@ -98,8 +98,8 @@ class Device {
   bool runs_lanes_;
   std::unique_ptr<Fabric> fabric_;
   std::unique_ptr<Hosts> hosts_;
-  std::unique_ptr<Memories> memories_;
   std::unique_ptr<Processors> processors_;
+  std::unique_ptr<Memories> memories_;
   std::unique_ptr<Recorder> recorder_;
   array::Machine* machine_ = nullptr;
 };

@@ -43,10 +43,12 @@ std::byte* Memories::Banks::at(Int bank, Int address) const {
   return mapping ? mapping->data() + bank * stride + (address - first_mapped) : nullptr;
 }
 
-Memories::Memories(const Chip& chip, int chips, Mode mode, const std::optional<MemoryPlan>& plan)
+Memories::Memories(const Chip& chip, int chips, Mode mode, const std::optional<MemoryPlan>& plan,
+                   ThreadPool& pool)
     : chip_(chip),
       chips_(chips),
       mode_(mode),
+      pool_(pool),
       weight_bytes_(plan ? plan->weight_bytes : 0),
       dram_(chip, chips, MemorySpace::Dram, weight_bytes_,
             plan ? plan->dram_bytes : chip.dram_bank_bytes, mode, pages_for(plan, mode)),
@@ -184,9 +186,9 @@ void Memories::poison(const Buffer& buffer) {
   if (mode_ != Mode::Checked || buffer.bytes == 0) {
     return;
   }
-  for (Int bank = 0; bank < chips_ * banks(buffer.space).count; ++bank) {
+  pool_.run(static_cast<int>(chips_ * banks(buffer.space).count), [&](int bank, int) {
     fill_with_poison(buffer.first_bank + bank * buffer.bank_stride, buffer.bytes);
-  }
+  });
 }
 
 }  // namespace meshc

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/mapping.h"
+#include "base/thread_pool.h"
 #include "device/allocator.h"
 #include "device/device.h"
 
@@ -14,8 +15,9 @@ namespace meshc {
 
 class Memories {
  public:
-  /// `chips` counts those that this process holds.
-  Memories(const Chip& chip, int chips, Mode mode, const std::optional<MemoryPlan>& plan);
+  /// `chips` counts those that this process holds. The pool writes checked mode's poison.
+  Memories(const Chip& chip, int chips, Mode mode, const std::optional<MemoryPlan>& plan,
+           ThreadPool& pool);
 
   /// `first_chip` is the first of those that this process holds.
   void map_weights(WeightImages images, int first_chip);
@@ -59,6 +61,7 @@ class Memories {
   const Chip& chip_;
   int chips_;
   Mode mode_;
+  ThreadPool& pool_;
   Int weight_bytes_;
   WeightImages weights_;
   int first_chip_ = 0;
