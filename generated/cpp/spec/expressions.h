@@ -6,6 +6,7 @@
 
 #include <initializer_list>
 #include <numeric>
+#include <type_traits>
 
 #include "spec/support.h"
 
@@ -38,8 +39,10 @@ Error failure(std::string_view pattern, const Values&... values) {
 struct Wide {
 #ifdef __SIZEOF_INT128__
   __extension__ using Value = __int128;
+  __extension__ using Magnitude = unsigned __int128;
 #else
   using Value = Int;
+  using Magnitude = std::make_unsigned_t<Int>;
 #endif
 
   Wide(Int number) : value(number) {}
@@ -52,11 +55,21 @@ struct Wide {
     return left.unless(__builtin_sub_overflow(left.value, right.value, &left.value));
   }
 
+  /// For signed factors, Clang's builtin may call a function that GCC's support library lacks.
   friend Wide operator*(Wide left, Wide right) {
-    return left.unless(__builtin_mul_overflow(left.value, right.value, &left.value));
+    const bool is_negative = (left.value < 0) != (right.value < 0);
+    Magnitude size = 0;
+    const bool overflows = __builtin_mul_overflow(left.magnitude(), right.magnitude(), &size);
+
+    left.value = static_cast<Value>(is_negative ? -size : size);
+    return left.unless(overflows || (size != 0 && (left.value < 0) != is_negative));
   }
 
   Wide operator-() const { return Wide(0) - *this; }
+
+  Magnitude magnitude() const {
+    return value < 0 ? -static_cast<Magnitude>(value) : static_cast<Magnitude>(value);
+  }
 
   Wide unless(bool overflows) const {
     if (overflows) {
