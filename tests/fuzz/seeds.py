@@ -27,12 +27,19 @@ def npy():
 
 
 def weights():
-    def file(banks, size):
+    def file(banks, size, chips_with_shards=()):
         stride = -(-size // 4096) * 4096
-        header = struct.pack("<8s5Q", b"MESHCWTS", 1, banks, size, stride, 7)
-        return bytes([banks - 1, size, 0]) + header.ljust(4096 + banks * stride, b"\0")
+        shard = 4096 + banks * stride
+        directory = shard + 4096 if chips_with_shards else 0
+        entries = [struct.pack("<4Q", 0, chip, shard, size) for chip in chips_with_shards]
 
-    return [file(1, 0), file(1, 32), file(2, 224)], ["version https://git-lfs"]
+        version = 2 if entries else 1
+        fields = (version, banks, size, stride, 7, directory, len(entries))
+        header = struct.pack("<8s7Q", b"MESHCWTS", *fields).ljust(directory or shard, b"\0")
+        return bytes([banks - 1, size, 0]) + header + b"".join(entries)
+
+    files = [file(1, 0), file(1, 32), file(2, 224), file(1, 32, [1]), file(2, 64, [1, 3])]
+    return files, ["version https://git-lfs"]
 
 
 def flatbuffer():

@@ -8,6 +8,18 @@
 
 using namespace meshc;
 
+namespace {
+
+/// AddressSanitizer objects if the last byte of the last image is not in the file.
+void touch_end(const BankImages& images, std::size_t banks, std::size_t bytes) {
+  if (bytes > 0) {
+    const volatile std::byte* image = images.first_bank + (banks - 1) * images.bank_stride;
+    [[maybe_unused]] const std::byte last = image[bytes - 1];
+  }
+}
+
+}  // namespace
+
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   if (size < 3) {
     return 0;
@@ -16,20 +28,21 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   Program program;
   program.chip.dram_banks.resize(1 + data[0] % 12);
   program.plan.weight_bytes = Int{data[1]} << data[2] % 56;
+  program.submesh.shape = {2, 2};
+  program.submesh.offsets.resize(1);
   program.weights_fingerprint = 7;
 
-  BankImages images;
+  WeightImages images;
   try {
     images = parse_weights({reinterpret_cast<const char*>(data) + 3, size - 3}, program);
   } catch (const Error&) {
     return 0;
   }
 
-  // AddressSanitizer objects if the last byte of the last image is not in the file.
-  if (program.plan.weight_bytes > 0) {
-    const std::size_t last_bank = (program.chip.dram_banks.size() - 1) * images.bank_stride;
-    const volatile std::byte* image = images.first_bank + last_bank;
-    [[maybe_unused]] const std::byte last = image[program.plan.weight_bytes - 1];
+  const std::size_t banks = program.chip.dram_banks.size();
+  touch_end(images.common, banks, program.plan.weight_bytes);
+  for (const auto& [where, shard] : images.shards) {
+    touch_end(shard, banks, shard.bank_stride);
   }
   return 0;
 }
