@@ -33,8 +33,9 @@ bool is_poison(T value) {
 
 /// `bytes` is a multiple of 8, as every aligned buffer's size is.
 inline void fill_with_poison(std::byte* memory, std::size_t bytes) {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
   // Unlike a loop of stores, this does not first read the cache lines that it overwrites.
+  // Sanitizers cannot see into it.
   std::size_t words = bytes / sizeof(kPoisonBits);
   asm volatile("rep stosq" : "+D"(memory), "+c"(words) : "a"(kPoisonBits) : "memory");
 #else
