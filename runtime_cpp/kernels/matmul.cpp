@@ -21,7 +21,7 @@ constexpr int kThinCalls = 4;
 
 /// The terms in one round of a block's inner loop. Unrolling a whole face costs up to a tenth on
 /// Zen 5, while narrow vectors have no instructions to spare for a shorter loop.
-constexpr int kRoundTerms = kStrip == kTileSide ? 2 : 8;
+constexpr int kRoundTerms = kStrip == kTileSide ? 2 : kFaceSide;
 constexpr int kTermsPerLaterLine = kTileSide / Prefetcher::kLines;
 
 template <int kRows, int kVectors>
@@ -60,40 +60,45 @@ template <int kRows, int kVectors>
 struct FacePair {
   const float* left;
   const float* right;
-
-  FacePair deeper() const {
-    return {left + tile_offset(0, kFaceSide), right + tile_offset(kFaceSide, 0)};
-  }
 };
 
-/// Adds the 16 terms of some faces. Meanwhile it fetches the next tiles', and lines of a later
-/// step.
+/// Adds the 32 terms of two tiles. Meanwhile it fetches the next tiles', and lines of a later step.
+/// Both faces share one copy of the code, as two would overflow Zen 3's cache of decoded
+/// instructions and cost a tenth.
 template <int kRows, int kVectors>
-[[gnu::always_inline]] inline void add_faces(FacePair faces, FacePair next, std::uintptr_t& later,
+[[gnu::always_inline]] inline void add_tiles(FacePair faces, FacePair next, std::uintptr_t later,
                                              Floats (&sums)[kRows][kVectors]) {
-  const float* const end = faces.left + kFaceSide;
+  const float* const tile_end = faces.left + 2 * kFaceSize;
 #pragma GCC unroll 1
   do {
-#pragma GCC unroll 8
-    for (int k = 0; k < kRoundTerms; ++k) {
-      if (k % kTermsPerLaterLine == 0) {
-        prefetch_lines(later + k / kTermsPerLaterLine * kCacheLineBytes, 1);
-      }
-      if (k % 2 == 1) {
-        __builtin_prefetch(next.left + k / 2 * kFaceSide);
-      }
-      for (int column = 0; column < kVectors * kFloatLanes; column += kFaceSide) {
-        __builtin_prefetch(next.right + tile_offset(k, column));
-      }
+    const float* const face_end = faces.left + kFaceSide;
+#pragma GCC unroll 1
+    do {
+#pragma GCC unroll 16
+      for (int k = 0; k < kRoundTerms; ++k) {
+        if (k % kTermsPerLaterLine == 0) {
+          prefetch_lines(later + k / kTermsPerLaterLine * kCacheLineBytes, 1);
+        }
+        if (k % 2 == 1 && k / 2 < kRows) {
+          __builtin_prefetch(next.left + k / 2 * kFaceSide);
+        }
+        for (int column = 0; column < kVectors * kFloatLanes; column += kFaceSide) {
+          __builtin_prefetch(next.right + tile_offset(k, column));
+        }
 
-      // Keeps the compiler from gathering the prefetches and loads into one burst.
-      asm volatile("" : "+r"(faces.left), "+r"(faces.right), "+r"(next.left), "+r"(next.right));
-      add_term(faces.left + k, faces.right + k * kFaceSide, sums);
-    }
-    faces = {faces.left + kRoundTerms, faces.right + kRoundTerms * kFaceSide};
-    next = {next.left + kRoundTerms / 2 * kFaceSide, next.right + kRoundTerms * kFaceSide};
-    later += kRoundTerms / kTermsPerLaterLine * kCacheLineBytes;
-  } while (faces.left != end);
+        // Keeps the compiler from gathering the prefetches and loads into one burst.
+        asm volatile("" : "+r"(faces.left), "+r"(faces.right), "+r"(next.left), "+r"(next.right));
+        add_term(faces.left + k, faces.right + k * kFaceSide, sums);
+        settle(sums);
+      }
+      faces = {faces.left + kRoundTerms, faces.right + kRoundTerms * kFaceSide};
+      next = {next.left + kRoundTerms / 2 * kFaceSide, next.right + kRoundTerms * kFaceSide};
+      later += kRoundTerms / kTermsPerLaterLine * kCacheLineBytes;
+    } while (kRoundTerms < kFaceSide && faces.left != face_end);
+
+    faces = {faces.left + (kFaceSize - kFaceSide), faces.right + kFaceSize};
+    next = {next.left + kFaceSize / 2, next.right + kFaceSize};
+  } while (faces.left != tile_end);
 }
 
 /// Keeps `kRows` rows of `kFaces` faces in registers along the whole depth.
@@ -104,24 +109,25 @@ void multiply_block(const TileProduct<float>& product, int row, int column,
   start_block(product, tile_offset(row, column), sums);
 
   const int whole_tiles = product.depth / kTileSide;
+  const int row_offset = tile_offset(row, 0);
+  const int to_rows_below = tile_offset((row + kRows) % kTileSide, 0) - row_offset;
+
   Prefetcher ahead = prefetcher;
   for (int tile = 0; tile < whole_tiles; ++tile) {
-    // After the last tile comes the first again, for the rows below.
-    const bool is_last = tile + 1 == whole_tiles;
-    const int next = is_last ? 0 : tile + 1;
-    const int next_row = is_last ? (row + kRows) % kTileSide : row;
+    // After the last tile comes the first again, for the rows below. A branch would be
+    // mispredicted.
+    const int if_last = (whole_tiles - tile - 2) >> 31;
+    const int next = (tile + 1) & ~if_last;
 
-    const FacePair faces{product.left[tile] + tile_offset(row, 0),
+    const FacePair faces{product.left[tile] + row_offset,
                          product.right[tile] + tile_offset(0, column)};
-    const FacePair next_faces{product.left[next] + tile_offset(next_row, 0),
+    const FacePair next_faces{product.left[next] + row_offset + (to_rows_below & if_last),
                               product.right[next] + tile_offset(0, column)};
 
     for (int call = 1; kRows <= kThinRows && call < kThinCalls; ++call) {
       prefetch_lines(ahead.advance(), Prefetcher::kLines);
     }
-    std::uintptr_t later = ahead.advance();
-    add_faces(faces, next_faces, later, sums);
-    add_faces(faces.deeper(), next_faces.deeper(), later, sums);
+    add_tiles(faces, next_faces, ahead.advance(), sums);
   }
 
   for (int k = whole_tiles * kTileSide; k < product.depth; k += kFaceSide) {

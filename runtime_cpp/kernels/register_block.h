@@ -27,6 +27,18 @@ template <int kRows, int kVectors, class Visit>
   }
 }
 
+/// Ends a term of an unrolled loop. Clang would put some products off, and spill their operands.
+template <int kRows, int kVectors>
+[[gnu::always_inline]] inline void settle(Floats (&sums)[kRows][kVectors]) {
+  for_each_sum(sums, []([[maybe_unused]] Floats& sum, int, int) {
+#if defined(__clang__) && defined(__x86_64__)
+    asm volatile("" : "+v"(sum.lanes));
+#elif defined(__clang__) && defined(__aarch64__)
+    asm volatile("" : "+w"(sum.lanes));
+#endif
+  });
+}
+
 /// Calls `visit(first, count)` for the fewest parts of at most `most`. They are of even size, since
 /// a small register block cannot hide the latency of its sums.
 template <class Visit>
