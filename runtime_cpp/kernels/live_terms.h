@@ -38,7 +38,7 @@ template <class Visit>
 }
 
 template <class Visit>
-[[gnu::always_inline]] inline void for_each_term(Terms terms, Visit visit) {
+[[gnu::always_inline]] inline void for_each_term(std::uint64_t terms, Visit visit) {
 #pragma GCC unroll 1
   for (std::uint64_t left = terms; left != 0; left &= left - 1) {
     visit(static_cast<std::size_t>(std::countr_zero(left)));

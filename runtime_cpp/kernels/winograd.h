@@ -16,23 +16,31 @@ inline constexpr int kTaps = 3;
 inline constexpr int kWindows = 4;
 inline constexpr int kPoints = kWindows + kTaps - 1;
 
-/// A quad is up to four windows of one line. It has a face row of values for each point.
+/// A chunk of the depth has up to so many pieces, and each takes the lanes of a whole face.
+inline constexpr int kMostPieces = 4;
+inline constexpr int kChunkLanes = kMostPieces * kFaceSide;
+
+/// A bit for each lane of a chunk.
+using Lanes = std::uint64_t;
+
+/// A quad is up to four windows of one line. For each point, it has the lanes of a chunk, and a
+/// face row of products.
+inline constexpr int kQuadPoints = kPoints * kChunkLanes;
 inline constexpr int kQuadSize = kPoints * kFaceSide;
 
-/// Transforms the face of channels that holds a piece, for each quad of a tile row. Also notes
-/// which of its channels are not zero in all of a quad's pixels.
-void transform_pixels(const PixelTable<float>& table, const DepthPiece& piece,
-                      std::span<const RowRange> quads, float* points, Terms* live_channels);
+/// The lanes that hold the pieces' channels.
+Lanes lanes_of(std::span<const DepthPiece> chunk);
 
-/// The most that one product may have.
-inline constexpr int kMostPieces = 8;
+/// Transforms a chunk for each quad of a tile row, and notes which lanes are not zero in all of a
+/// quad's pixels.
+void transform_pixels(const PixelTable<float>& table, std::span<const DepthPiece> chunk,
+                      std::span<const RowRange> quads, float* points, Lanes* live_lanes);
 
 /// The products for one strip of columns.
 struct Product {
-  /// Both by piece, and then by quad. Channels that no quad of a register block has live are
-  /// skipped.
+  /// Both by quad. Lanes that no quad of a register block has live are skipped.
   const float* points;
-  const Terms* live_channels;
+  const Lanes* live_lanes;
   int quads;
 
   /// The pieces are those of first taps. The other taps' rows follow `tap_rows` apart.

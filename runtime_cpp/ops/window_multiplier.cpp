@@ -5,14 +5,11 @@
 #include <numeric>
 #include <utility>
 
-#include "kernels/winograd.h"
-
 namespace meshc {
 namespace {
 
 // The depth is taken in chunks that stay near the host's core.
 constexpr int kDirectChunkDepth = 384;
-constexpr int kWinogradChunkDepth = 192;
 constexpr int kMostChunkPieces = 64;
 
 constexpr int kFewestBlocksInTile = 4;
@@ -37,9 +34,8 @@ bool suits_winograd(const SlidingWindow& sliding, Groups groups) {
 /// Takes the next chunk from the pieces, each of which stands for so many taps.
 std::span<const DepthPiece> take_chunk(std::span<const DepthPiece>& pieces, int taps) {
   const std::size_t most = taps == 1 ? kMostChunkPieces : winograd::kMostPieces;
-  const int enough = taps == 1 ? kDirectChunkDepth : kWinogradChunkDepth;
   std::size_t count = 0;
-  for (int depth = 0; count < std::min(most, pieces.size()) && depth < enough; ++count) {
+  for (int depth = 0; count < std::min(most, pieces.size()) && depth < kDirectChunkDepth; ++count) {
     depth += pieces[count].count * taps;
   }
   return std::exchange(pieces, pieces.subspan(count)).first(count);
@@ -91,8 +87,8 @@ WindowMultiplier::WindowMultiplier(Core& core, const ContractionPlan<float>& pla
     const Int quads = plan.schedule.step_rows * (kTileSide / 2 + 2);
     quads_ = registers.take<RowRange>(quads);
     row_quads_ = registers.take<int>(plan.schedule.step_rows + 1);
-    points_ = registers.take<float>(winograd::kMostPieces * quads * winograd::kQuadSize);
-    live_channels_ = registers.take<Terms>(winograd::kMostPieces * quads);
+    points_ = registers.take<float>(quads * winograd::kQuadPoints);
+    live_lanes_ = registers.take<winograd::Lanes>(quads);
     products_ = registers.take<float>(faces_across * quads * winograd::kQuadSize);
   }
 }
@@ -240,23 +236,19 @@ void WindowMultiplier::multiply_by_winograd(const Share& share) {
   bool adds = false;
 
   const auto multiply_chunk = [&](Pieces chunk, FaceQueue& upcoming) {
-    std::size_t done = 0;
-    for (const DepthPiece& piece : chunk) {
-      for (Int row = 0; row < received.block.rows; ++row) {
-        winograd::transform_pixels(received.image.table(row), piece, quads_of(row),
-                                   points_ + done * winograd::kQuadSize, live_channels_ + done);
-        done += quads_of(row).size();
-      }
+    for (Int row = 0; row < received.block.rows; ++row) {
+      const int first = row_quads_[row];
+      winograd::transform_pixels(received.image.table(row), chunk, quads_of(row),
+                                 points_ + first * winograd::kQuadPoints, live_lanes_ + first);
     }
     if (!plan_.may_skip_zeros) {
-      std::fill_n(live_channels_, done, first_terms(kFaceSide));
+      std::fill_n(live_lanes_, quad_count_, winograd::lanes_of(chunk));
     }
     for (Int column = share.first_column; column < share.end_column; ++column) {
       for_each_aligned(columns_of(share, column), kStrip, [&](int strip) {
-        winograd::multiply(
-            {points_, live_channels_, quad_count_, chunk, weights_of(received, column), tap_rows,
-             strip, products_of(column, strip), adds},
-            upcoming);
+        winograd::multiply({points_, live_lanes_, quad_count_, chunk, weights_of(received, column),
+                            tap_rows, strip, products_of(column, strip), adds},
+                           upcoming);
       });
     }
     adds = true;

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/winograd.h"
 #include "ops/face_list.h"
 #include "ops/window_tables.h"
 
@@ -84,7 +85,7 @@ class WindowMultiplier {
   int* row_quads_ = nullptr;
   int quad_count_ = 0;
   float* points_ = nullptr;
-  Terms* live_channels_ = nullptr;
+  winograd::Lanes* live_lanes_ = nullptr;
   float* products_ = nullptr;
 };
 
