@@ -19,9 +19,6 @@ constexpr int kMostRowsOfTwoFaces = std::min(8, kSumRegisters / (2 * kFaceVector
 constexpr int kThinRows = 2;
 constexpr int kThinCalls = 4;
 
-/// The terms in one round of a block's inner loop. Unrolling a whole face costs up to a tenth on
-/// Zen 5, while narrow vectors have no instructions to spare for a shorter loop.
-constexpr int kRoundTerms = kStrip == kTileSide ? 2 : kFaceSide;
 constexpr int kTermsPerLaterLine = kTileSide / Prefetcher::kLines;
 
 template <int kRows, int kVectors>

@@ -15,6 +15,10 @@ inline constexpr int kSumRegisters = kVectorRegisters * 3 / 4;
 inline constexpr int kStrip = std::max(2 * kFloatLanes, kFaceSide);
 inline constexpr int kStripVectors = kStrip / kFloatLanes;
 
+/// The terms in one round of a block's inner loop. Unrolling a whole face costs up to a tenth on
+/// Zen 5, while narrow vectors have no instructions to spare for a shorter loop.
+inline constexpr int kRoundTerms = kStrip == kTileSide ? 2 : kFaceSide;
+
 /// Calls `visit(sum, row, first column)`. The loops must unroll, or the sums would live in memory.
 template <int kRows, int kVectors, class Visit>
 [[gnu::always_inline]] inline void for_each_sum(Floats (&sums)[kRows][kVectors], Visit visit) {

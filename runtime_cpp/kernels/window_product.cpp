@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <utility>
 
 #include "kernels/nonzero.h"
@@ -34,10 +35,65 @@ template <int kRows, int kVectors>
   });
 }
 
+/// The pieces of a product. Where they pair up to whole tiles, a kernel finds both at once.
+struct Depth {
+  std::span<const DepthPiece> pieces;
+  int faces;
+
+  explicit Depth(std::span<const DepthPiece> all) : pieces(all), faces(2 - all.size() % 2) {
+    for (std::size_t i = 0; i < all.size() && faces == 2; i += 2) {
+      faces = fill_tile(all[i], all[i + 1]) ? 2 : 1;
+    }
+  }
+
+  static bool fill_tile(const DepthPiece& a, const DepthPiece& b) {
+    return a.count + b.count == kTileSide && a.entry == b.entry &&
+           a.offset + kFaceSize == b.offset && a.weight_row % kTileSide == 0 &&
+           a.weight_row + kFaceSide == b.weight_row;
+  }
+};
+
+/// Adds `count` terms from channel `k` on. Meanwhile it fetches the next piece's weights, and a
+/// line from `later` on for every two terms.
+template <int kVectors, class AddTerm>
+[[gnu::always_inline]] inline void add_all_terms(std::ptrdiff_t k, int count, const float* weights,
+                                                 const float* next_weights, std::uintptr_t later,
+                                                 AddTerm add_term) {
+  const auto add_round = [&](int terms) __attribute__((always_inline)) {
+#pragma GCC unroll 16
+    for (int i = 0; i < terms; ++i) {
+      if (i % 2 == 1) {
+        prefetch_lines(later + i / 2 * kCacheLineBytes, 1);
+      }
+      for (int c = 0; c < kVectors * kFloatLanes; c += kFaceSide) {
+        __builtin_prefetch(next_weights + tile_offset(i, c));
+      }
+      asm volatile("" : "+r"(k), "+r"(weights), "+r"(next_weights));
+      add_term(k + i, weights + i * kFaceSide);
+    }
+    k += terms;
+    weights += terms * kFaceSide;
+    next_weights += terms * kFaceSide;
+    later += terms / 2 * kCacheLineBytes;
+  };
+
+  if (kRoundTerms == kFaceSide && count == kFaceSide) {
+    return add_round(kFaceSide);
+  }
+  const std::ptrdiff_t end = k + count;
+  if (count % 2 == 1) {
+    add_round(1);
+  }
+#pragma GCC unroll 1
+  while (k != end) {
+    add_round(2);
+  }
+}
+
 /// Keeps `kRows` rows of `kVectors` vectors in registers through all the pieces. A sparse block
 /// adds only the `live` terms of each.
 template <bool kIsSparse, int kRows, int kVectors>
-void multiply_window_block(const WindowProduct& product, std::span<const DepthPiece> pieces,
+void multiply_window_block(const WindowProduct& product, const Depth& depth,
                            const std::uint8_t* rows, int column, const Terms* live,
                            FaceQueue& upcoming) {
   Floats sums[kRows][kVectors];
@@ -48,60 +104,57 @@ void multiply_window_block(const WindowProduct& product, std::span<const DepthPi
     const float* const* weights;
     std::ptrdiff_t column_offset;
     const DepthPiece* end;
+    std::ptrdiff_t faces;
     FaceQueue queue;
-  } walk{{}, product.weights, tile_offset(0, column), pieces.data() + pieces.size(), upcoming};
+  } walk{{},          product.weights, tile_offset(0, column), std::to_address(depth.pieces.end()),
+         depth.faces, upcoming};
 
   for (int r = 0; r < kRows; ++r) {
     walk.entries[r] = product.table.pixels + product.table.row_entries[rows[r]];
   }
 
-  for (const DepthPiece* next = pieces.data(); next != walk.end; ++next) {
+  for (const DepthPiece* next = depth.pieces.data(); next != walk.end;) {
     // Keeps the walk in memory. GCC would spill it to vector registers, whose moves wait behind
     // the products and so hold up the next piece's loads.
     asm("" : "+m"(walk));
 
     const DepthPiece& piece = *next;
-    const DepthPiece& after = next + 1 == walk.end ? piece : next[1];
+    next += walk.faces;
+    const DepthPiece& after = next == walk.end ? piece : *next;
+
     const float* pixels[kRows];
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
-      __builtin_prefetch(walk.entries[r][after.entry] + after.offset);
-      pixels[r] = walk.entries[r][piece.entry] + (kIsSparse ? piece.offset : 0);
+      const float* next_pixel = walk.entries[r][after.entry] + after.offset;
+      __builtin_prefetch(next_pixel);
+      __builtin_prefetch(next_pixel + (walk.faces - 1) * kFaceSize);
+      pixels[r] = walk.entries[r][piece.entry];
     }
-    const float* weights = row_in(walk.weights, piece.weight_row) + walk.column_offset;
     const auto add_term = [&](std::ptrdiff_t k, const float* row) __attribute__((always_inline)) {
       for_each_sum(sums, [&](Floats& sum, int r, int c) {
         sum = Floats(pixels[r][k]) * Floats::load(row + tile_offset(0, c)) + sum;
       });
+      settle(sums);
     };
 
-    if constexpr (kIsSparse) {
-      prefetch_lines(walk.queue.take(kFaceSide / 2), kFaceSide / 2);
-      for_each_term(*live++, [&](std::size_t k) __attribute__((always_inline)) {
-        add_term(k, weights + k * kFaceSide);
-      });
-    } else {
-      const float* next_weights = row_in(walk.weights, after.weight_row) + walk.column_offset;
-      std::uintptr_t ahead = walk.queue.take(piece.count / 2);
-      const auto add_next_term = [&](std::ptrdiff_t k) __attribute__((always_inline)) {
-        for (int c = 0; c < kVectors * kFloatLanes; c += kFaceSide) {
-          __builtin_prefetch(next_weights + tile_offset(0, c));
-        }
-        add_term(k, weights);
-        weights += kFaceSide;
-        next_weights += kFaceSide;
-      };
-
-      std::ptrdiff_t k = piece.offset;
-      if (piece.count % 2 == 1) {
-        add_next_term(k++);
-      }
+    const float* weights = row_in(walk.weights, piece.weight_row) + walk.column_offset;
+    const float* next_weights = row_in(walk.weights, after.weight_row) + walk.column_offset;
+    std::uintptr_t later = walk.queue.take(walk.faces * piece.count / 2);
+    std::ptrdiff_t first = piece.offset;
 #pragma GCC unroll 1
-      for (const std::ptrdiff_t end = piece.offset + piece.count; k != end; k += 2) {
-        prefetch_lines(std::exchange(ahead, ahead + kCacheLineBytes), 1);
-        add_next_term(k);
-        add_next_term(k + 1);
+    for (std::ptrdiff_t faces = walk.faces; faces > 0; --faces) {
+      if constexpr (kIsSparse) {
+        prefetch_lines(later, kFaceSide / 2);
+        for_each_term(*live++, [&](std::size_t k) __attribute__((always_inline)) {
+          add_term(first + k, weights + k * kFaceSide);
+        });
+      } else {
+        add_all_terms<kVectors>(first, piece.count, weights, next_weights, later, add_term);
       }
+      first += kFaceSize;
+      weights += tile_offset(kFaceSide, 0);
+      next_weights += tile_offset(kFaceSide, 0);
+      later += kFaceSide / 2 * kCacheLineBytes;
     }
   }
   upcoming = walk.queue;
@@ -122,37 +175,47 @@ constexpr auto kVectorKernels =
 constexpr auto kSparseWindowKernels =
     window_kernels<true, kStripVectors>(std::make_integer_sequence<int, kSparseRows>());
 
-constexpr int kSmallGroupRows = kVectorRegisters / 4;
+/// Narrower groups than a vector also keep each row's pixel in a register.
+constexpr int group_rows(int width) {
+  return width == kFloatLanes ? kMostWindows : kVectorRegisters / 4;
+}
+
 constexpr auto kAllLanes = std::make_integer_sequence<int, kFloatLanes>();
 
 /// Gives each lane channel `kChannel` of its own group.
 template <int kWidth, int kChannel, int... kLanes>
-Floats spread_in_groups(Floats pixel, std::integer_sequence<int, kLanes...>) {
-  return Floats::of(
-      __builtin_shufflevector(pixel.lanes, pixel.lanes, (kLanes / kWidth * kWidth + kChannel)...));
+Floats spread_in_groups(const float* pixel, std::integer_sequence<int, kLanes...>) {
+  if constexpr (kWidth == kFloatLanes) {
+    return Floats(pixel[kChannel]);
+  } else {
+    const FloatLanes lanes = Floats::load(pixel).lanes;
+    return Floats::of(
+        __builtin_shufflevector(lanes, lanes, (kLanes / kWidth * kWidth + kChannel)...));
+  }
 }
 
 template <int... kChannels>
 void multiply_groups_in_vector(const WindowProduct& product, int row, int column,
                                FaceQueue& upcoming, std::integer_sequence<int, kChannels...>) {
   constexpr int kWidth = sizeof...(kChannels);
-  constexpr int kRows = kSmallGroupRows;
+  constexpr int kRows = group_rows(kWidth);
   constexpr int kPrefetchedRows = 4;
   const PixelTable<float>& table = product.table;
   const int offset = tile_offset(0, column);
   float* result = product.sums + tile_offset(row, column);
 
   Floats sums[kRows];
+#pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
     sums[r] = Floats::load(result + r * kFaceSide);
   }
   for (int tap = 0; tap < std::ssize(table.tap_entries); ++tap) {
     const float* weights = row_in(product.weights, tap * kWidth) + offset;
     const float* const* entries = table.pixels + table.tap_entries[tap];
-    Floats pixels[kRows];
+    const float* pixels[kRows];
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
-      pixels[r] = Floats::load(entries[table.row_entries[row + r]] + offset);
+      pixels[r] = entries[table.row_entries[row + r]] + offset;
     }
     prefetch_lines(upcoming.take(kPrefetchedRows), kPrefetchedRows);
 
@@ -165,6 +228,7 @@ void multiply_groups_in_vector(const WindowProduct& product, int row, int column
     };
     (add_channel.template operator()<kChannels>(), ...);
   }
+#pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
     sums[r].store(result + r * kFaceSide);
   }
@@ -178,7 +242,7 @@ void multiply_groups_of(const WindowProduct& product, int width, FaceQueue& upco
     }
   }
   for (int column = 0; column < product.columns.end; column += kFloatLanes) {
-    for (int row = 0; row < std::ssize(product.rows); row += kSmallGroupRows) {
+    for (int row = 0; row < std::ssize(product.rows); row += group_rows(kWidth)) {
       multiply_groups_in_vector(product, row, column, upcoming,
                                 std::make_integer_sequence<int, kWidth>());
     }
@@ -190,20 +254,21 @@ void multiply_groups_of(const WindowProduct& product, int width, FaceQueue& upco
 void multiply_windows(const WindowProduct& product, std::span<const DepthPiece> pieces,
                       FaceQueue& upcoming) {
   const auto [begin, end] = product.columns;
+  const Depth depth(pieces);
   const auto all_rows = static_cast<int>(product.rows.size());
 
   for (int column = begin - begin % kFloatLanes; column < end;) {
     const bool is_strip = column % kStrip == 0 && column + kStrip - kFloatLanes < end;
     if (is_strip && product.live_terms != nullptr) {
       for_each_sparse_block(all_rows, [&](int block, int row, int rows) {
-        kSparseWindowKernels[rows - 1](product, pieces, &product.rows[row], column,
+        kSparseWindowKernels[rows - 1](product, depth, &product.rows[row], column,
                                        product.live_terms + block * pieces.size(), upcoming);
       });
     } else {
       const auto* kernels = is_strip ? kStripKernels.data() : kVectorKernels.data();
       for_each_even_part(
           all_rows, is_strip ? kMostStripWindows : kMostWindows, [&](int row, int rows) {
-            kernels[rows - 1](product, pieces, &product.rows[row], column, nullptr, upcoming);
+            kernels[rows - 1](product, depth, &product.rows[row], column, nullptr, upcoming);
           });
     }
     column += is_strip ? kStrip : kFloatLanes;
@@ -238,7 +303,7 @@ bool find_live_terms(const WindowProduct& product, std::span<const DepthPiece> p
 }
 
 void multiply_small_groups(const WindowProduct& product, int width, FaceQueue& upcoming) {
-  multiply_groups_of<kFloatLanes / 2>(product, width, upcoming);
+  multiply_groups_of<kFloatLanes>(product, width, upcoming);
 }
 
 }  // namespace meshc

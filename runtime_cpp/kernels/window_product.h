@@ -87,9 +87,9 @@ void multiply_windows(const WindowProduct& product, std::span<const DepthPiece> 
 bool find_live_terms(const WindowProduct& product, std::span<const DepthPiece> pieces,
                      Terms* terms);
 
-/// Whether several groups with so many channels, and as many outputs, exactly fill a vector.
+/// Whether groups with so many channels, and as many outputs, exactly fill a vector.
 constexpr bool groups_fill_vector(std::int64_t width) {
-  return 1 < width && width < kFloatLanes && kFloatLanes % width == 0;
+  return 1 < width && width <= kFloatLanes && kFloatLanes % width == 0;
 }
 
 /// The product for all such groups of a tile at once, in as many leading rows as the product
