@@ -175,7 +175,8 @@ void multiply_sparse_block(const TileProduct<float>& product, int block, int row
     const float* below = walk.left[tile] + walk.next_row_offset;
 #pragma GCC unroll 1
     for (const Terms terms : product.live_terms[tile].terms[block]) {
-      for (int r = 0; r < kRows; ++r) {
+      // Narrow vectors lose more by these instructions than by the misses that they prevent.
+      for (int r = 0; kStrip == kTileSide && r < kRows; ++r) {
         __builtin_prefetch(below + r * kFaceSide);
       }
       for_each_term(terms, [&](std::size_t k) __attribute__((always_inline)) {
