@@ -27,7 +27,16 @@ struct Convolution {
 };
 
 /// Each kind is meant for another kernel.
-enum Kind { kDepthwise, kSmallGroups, kFewChannels, kAnyGroups, kWideGroups, kWinograd, kKinds };
+enum Kind {
+  kDepthwise,
+  kSmallGroups,
+  kFewChannels,
+  kAnyGroups,
+  kWideGroups,
+  kWholeTiles,
+  kWinograd,
+  kKinds
+};
 
 Window random_window(std::mt19937& random, bool has_three_taps) {
   const Int rank = between(random, 1, 3);
@@ -50,13 +59,14 @@ Window random_window(std::mt19937& random, bool has_three_taps) {
 
 Convolution random_convolution(std::mt19937& random, int kind) {
   const Int wide_groups = between(random, 1, 2);
-  const Int small = Int{1} << between(random, 1, 3);
+  const Int small = Int{1} << between(random, 1, 4);
   const Int sizes[kKinds][3] = {
       {between(random, 2, 40), 1, 1},
       {between(random, 1, 11), small, small},
       {1, between(random, 0, 9), between(random, 1, 70)},
       {between(random, 1, 3), between(random, 1, 35), between(random, 1, 20)},
       {2, between(random, 1, 35), 32},
+      {wide_groups, 32 * between(random, 1, 2), between(random, 1, 20)},
       {wide_groups, random() % 2 == 0 ? 48 : between(random, 32, 45),
        wide_groups == 1 ? between(random, 24, 50) : between(random, 96, 99)}};
 
