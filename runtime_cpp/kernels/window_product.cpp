@@ -291,7 +291,7 @@ bool find_live_terms(const WindowProduct& product, std::span<const DepthPiece> p
     }
 
     for (const DepthPiece& piece : pieces) {
-      const int before = piece.offset & (kFaceSide - 1);
+      const int before = piece.first_lane();
       const Terms in_face = nonzero_columns<kSparseRows>(
           [&](int r) { return entries[r][piece.entry] + (piece.offset - before); });
       *terms = in_face >> before & first_terms(piece.count);

@@ -20,6 +20,9 @@ struct DepthPiece {
 
   int weight_row;
   int count;
+
+  /// The first channel's place in its face.
+  int first_lane() const { return offset & (kFaceSide - 1); }
 };
 
 /// Consecutive columns of a tile.

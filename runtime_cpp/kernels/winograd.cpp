@@ -31,10 +31,6 @@ Floats weight_at(Floats g0, Floats g1, Floats g2) {
 /// Where each piece's rows of a strip begin.
 using PieceRows = const float* [kMostPieces];
 
-int first_lane(const DepthPiece& piece) {
-  return piece.offset & (kFaceSide - 1);
-}
-
 /// Weights as the core has received them. With `kX`, they are mixed from three taps.
 template <int kX>
 struct ReceivedWeights {
@@ -47,7 +43,7 @@ struct ReceivedWeights {
     for (std::size_t index = 0; index < product.pieces.size(); ++index, live >>= kFaceSide) {
       prefetch_lines(upcoming.take(kFaceSide), kFaceSide);
 
-      const std::size_t before = first_lane(product.pieces[index]);
+      const std::size_t before = product.pieces[index].first_lane();
       const float* const rows[] = {taps[0][index], taps[kX == 0 ? 0 : 1][index],
                                    taps[kX == 0 ? 0 : 2][index]};
       for_each_term(static_cast<Terms>(live) >> before,
@@ -158,7 +154,7 @@ void multiply_mixed_points(const Product& product, const PieceRows* taps, FaceQu
     Lanes live = live_in_any(product.live_lanes, product.quads);
     for (std::size_t index = 0; index < product.pieces.size(); ++index, live >>= kFaceSide) {
       const float* const rows[] = {taps[0][index], taps[1][index], taps[2][index]};
-      const std::size_t before = first_lane(product.pieces[index]);
+      const std::size_t before = product.pieces[index].first_lane();
       for_each_term(static_cast<Terms>(live) >> before, [&](std::size_t row) {
         mix_row<kXs...>(rows, row, index * kFaceSide + before + row, mixed);
       });
@@ -202,7 +198,7 @@ Lanes lanes_of(std::span<const DepthPiece> chunk) {
   Lanes lanes = 0;
   for (std::size_t index = 0; index < chunk.size(); ++index) {
     lanes |= Lanes{first_terms(chunk[index].count)}
-             << (index * kFaceSide + first_lane(chunk[index]));
+             << (index * kFaceSide + chunk[index].first_lane());
   }
   return lanes;
 }
@@ -215,7 +211,7 @@ void transform_pixels(const PixelTable<float>& table, std::span<const DepthPiece
     Lanes live = 0;
     int lane = 0;
     for (const DepthPiece piece : chunk) {
-      const int face = piece.offset - first_lane(piece);
+      const int face = piece.offset - piece.first_lane();
 #pragma GCC unroll 4
       for (int at = 0; at < kFaceSide; at += kFloatLanes, lane += kFloatLanes) {
         live |= transform_vector(entries + piece.entry, face + at, quad.count, points + lane)

@@ -9,7 +9,7 @@ namespace meshc {
 namespace {
 
 // The depth is taken in chunks that stay near the host's core.
-constexpr int kDirectChunkDepth = 384;
+constexpr int kChunkDepth = 384;
 constexpr int kMostChunkPieces = 64;
 
 constexpr int kFewestBlocksInTile = 4;
@@ -35,7 +35,7 @@ bool suits_winograd(const SlidingWindow& sliding, Groups groups) {
 std::span<const DepthPiece> take_chunk(std::span<const DepthPiece>& pieces, int taps) {
   const std::size_t most = taps == 1 ? kMostChunkPieces : winograd::kMostPieces;
   std::size_t count = 0;
-  for (int depth = 0; count < std::min(most, pieces.size()) && depth < kDirectChunkDepth; ++count) {
+  for (int depth = 0; count < std::min(most, pieces.size()) && depth < kChunkDepth; ++count) {
     depth += pieces[count].count * taps;
   }
   return std::exchange(pieces, pieces.subspan(count)).first(count);
