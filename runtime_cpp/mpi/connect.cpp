@@ -1,6 +1,9 @@
 #include "mpi/connect.h"
 
 #include <mpi.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -20,6 +23,22 @@ constexpr std::size_t kLargestMessage = std::size_t{1} << 30;
 // The process that is waited for may need this one's processor.
 constexpr auto kYieldBeforeSleep = std::chrono::milliseconds(1);
 constexpr auto kSleep = std::chrono::microseconds(50);
+
+constexpr auto kWaitForReader = std::chrono::seconds(10);
+
+/// MPI_Abort can overtake what waits in the pipe to the launcher, which then never shows it.
+void wait_until_errors_are_read() {
+  struct stat errors = {};
+  if (fstat(STDERR_FILENO, &errors) != 0 || !S_ISFIFO(errors.st_mode)) {
+    return;
+  }
+
+  const Clock::time_point deadline = Clock::now() + kWaitForReader;
+  int unread = 0;
+  while (ioctl(STDERR_FILENO, FIONREAD, &unread) == 0 && unread > 0 && Clock::now() < deadline) {
+    std::this_thread::sleep_for(kSleep);
+  }
+}
 
 class MpiTransport final : public Transport {
  public:
@@ -57,7 +76,10 @@ class MpiTransport final : public Transport {
 
   void note_op(std::string_view node, std::string_view op) override { watchdog_.note_op(node, op); }
 
-  void abort(int status) override { MPI_Abort(MPI_COMM_WORLD, status); }
+  void abort(int status) override {
+    wait_until_errors_are_read();
+    MPI_Abort(MPI_COMM_WORLD, status);
+  }
 
   int processes_on_this_host() const {
     MPI_Comm host;

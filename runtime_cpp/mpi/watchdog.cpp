@@ -7,6 +7,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 
 #if defined(__linux__)
@@ -17,8 +18,6 @@
 
 namespace meshc {
 namespace {
-
-constexpr int kRefused = 2;
 
 using Note = std::array<char, 256>;
 
@@ -43,7 +42,10 @@ void set(Note& note, std::string_view words) {
     std::strncat(message, part, sizeof(Note) - 1);
   }
   [[maybe_unused]] const auto written = write(STDERR_FILENO, message, std::strlen(message));
-  _exit(kRefused);
+
+  // After a plain exit, MPICH's launcher sometimes leaves the other processes running.
+  std::raise(SIGKILL);
+  std::abort();
 }
 
 [[noreturn]] void watch(pid_t child) {

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -153,6 +154,23 @@ def test_an_error_in_one_process_ends_all(folder):
     assert_refused(result, "pick (gather): chip (4, 2)")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs FIONREAD at a pipe's writing end")
+def test_the_job_ends_only_once_its_error_is_read(folder, tmp_path):
+    os.mkfifo(pipe := tmp_path / "errors")
+    model = ["sh", "-c", 'exec "$@" 2> "$0"', pipe, "cpp/model", "--inputs", "absent"]
+
+    with (
+        pipe.open("r+b", buffering=0) as errors,
+        subprocess.Popen(mpiexec("-n", 2, *model), cwd=folder, env=ON_LOOPBACK) as job,
+    ):
+        assert select.select([errors], [], [], PATIENCE)[0]
+        with pytest.raises(subprocess.TimeoutExpired):
+            job.wait(timeout=0.5)
+
+        assert b"absent" in errors.read(1 << 16)
+        assert job.wait(timeout=PATIENCE) == 2
+
+
 def test_a_mismatched_collective_names_the_op_and_the_chips(folder):
     other = program_of(lambda *values: every_collective(*values, ReduceKind.Max), **INPUTS)
     compile_to_flatbuffer(other, folder / "other", OPTIONS, build=False)
@@ -187,6 +205,7 @@ def test_a_lost_process_names_the_op_and_its_chips(folder, tmp_path, victim, blo
         job.terminate()
 
     assert job.returncode != 0
+    assert phrase in message
     (line, *_) = [line for line in message.splitlines() if phrase in line]
     assert "process 1 with chips (4, 0) to (4, 3)" in line
     assert any(f"({op})" in line for op in ops.OPS)
