@@ -161,13 +161,13 @@ void OpRun::close(EthernetLoads ethernet, Exchange exchange) {
 std::vector<Workload> OpRun::make_workloads(const std::vector<int>& chips, const Tensor& blocked,
                                             HostOrder order) {
   const Hosts& hosts = device_.hosts();
-  const Workload common = make_workload(blocked, order);
+  Workload common = make_workload(blocked, order);
   counters_.l1_peak_bytes = device_.memories().reserve_working_buffers(common.bytes);
 
   std::vector<Workload> workloads;
   for (const int chip : chips) {
     if (hosts.holds(chip)) {
-      Workload& own = workloads.emplace_back(common);
+      Workload& own = workloads.emplace_back(chip == chips.back() ? std::move(common) : common);
       own.chip = chip;
       own.chip_distance = chip - hosts.first_chip();
       for (LandingBuffer& buffer : own.buffers) {

@@ -1449,12 +1449,12 @@ Int matrix_columns(const Ints& shape) {
 }
 
 Int matrix_rows(const Ints& shape, const TileLayout& layout) {
-  return layout.collapse == Collapse::Flat ? spec::prod(spec::slice(shape, 0, -1))
-         : spec::prod(spec::slice(shape, -2, -1));
+  return layout.collapse == Collapse::Flat ? spec::slice_prod(shape, 0, -1)
+         : spec::slice_prod(shape, -2, -1);
 }
 
 Int matrix_count(const Ints& shape, const TileLayout& layout) {
-  return layout.collapse == Collapse::Flat ? 1 : spec::prod(spec::slice(shape, 0, -2));
+  return layout.collapse == Collapse::Flat ? 1 : spec::slice_prod(shape, 0, -2);
 }
 
 Int page_side(const TileLayout& layout) {
@@ -1803,7 +1803,7 @@ Ints packed_places(const DataTiledMma& mma) {
 
 Ints packed_places_of(const LaneLayout& b, const DataTiledMma& mma) {
   return spec::map(
-      spec::range(spec::prod(spec::slice(mnk_shape(static_cast<Mma>(mma)), 1))),
+      spec::range(spec::slice_prod(mnk_shape(static_cast<Mma>(mma)), 1)),
       [&](Int at) -> Int {
         return packed_place(
             b,

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <numeric>
 #include <type_traits>
+#include <utility>
 
 #include "spec/support.h"
 
@@ -138,13 +139,26 @@ typename std::vector<Item>::const_reference at(const std::vector<Item>& items, I
   return items[static_cast<std::size_t>(index < 0 ? index + len(items) : index)];
 }
 
+inline constexpr Int kToTheEnd = std::numeric_limits<Int>::max();
+
 template <class Item>
-std::vector<Item> slice(const std::vector<Item>& items, Int start,
-                        Int stop = std::numeric_limits<Int>::max()) {
+auto slice_ends(const std::vector<Item>& items, Int start, Int stop) {
   const auto position = [&](Int index) {
     return items.begin() + std::clamp<Int>(index < 0 ? index + len(items) : index, 0, len(items));
   };
-  return {position(start), std::max(position(start), position(stop))};
+  return std::pair(position(start), std::max(position(start), position(stop)));
+}
+
+template <class Item>
+std::vector<Item> slice(const std::vector<Item>& items, Int start, Int stop = kToTheEnd) {
+  const auto [first, last] = slice_ends(items, start, stop);
+  return {first, last};
+}
+
+/// Needs no copy of the slice, which shows in the time that every op takes to be verified.
+inline Int slice_prod(const Ints& values, Int start, Int stop = kToTheEnd) {
+  const auto [first, last] = slice_ends(values, start, stop);
+  return prod(first, last);
 }
 
 template <class Item, class... Lists>

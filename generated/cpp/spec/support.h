@@ -98,18 +98,22 @@ constexpr Int ceil_div(Int dividend, Int divisor) {
   return dividend / divisor + (dividend % divisor != 0 && (dividend < 0) == (divisor < 0));
 }
 
-inline Int prod(const Ints& values) {
-  if (std::find(values.begin(), values.end(), 0) != values.end()) {
+inline Int prod(Ints::const_iterator first, Ints::const_iterator last) {
+  if (std::find(first, last, 0) != last) {
     return 0;
   }
 
   Int product = 1;
-  for (const Int value : values) {
-    if (__builtin_mul_overflow(product, value, &product)) {
+  for (; first != last; ++first) {
+    if (__builtin_mul_overflow(product, *first, &product)) {
       fail_undefined();
     }
   }
   return product;
+}
+
+inline Int prod(const Ints& values) {
+  return prod(values.begin(), values.end());
 }
 
 // Text, the same as Python's

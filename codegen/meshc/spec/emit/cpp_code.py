@@ -323,6 +323,8 @@ def _as_call(expression: Expression) -> tuple[str, Sequence[Expression]]:
             return function, arguments
         case tree.BuiltinCall(type, "min" | "max" as function, (_, _) as arguments):
             return f"std::{function}<{type_name(type)}>", arguments
+        case tree.BuiltinCall(_, "prod", (tree.Slice() as part,)):
+            return "spec::slice_prod", _as_call(part)[1]
         case tree.BuiltinCall(type, function, arguments):
             return f"{'std' if type == FLOAT else 'spec'}::{function}", arguments
         case tree.Index(_, base, index):
