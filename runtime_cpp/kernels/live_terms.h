@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <span>
 
 #include "base/tile.h"
 #include "kernels/register_block.h"
@@ -53,6 +54,16 @@ struct LiveTerms {
   std::uint16_t live;
   std::uint16_t all;
 };
+
+inline bool are_few(std::span<const LiveTerms> tiles) {
+  std::int64_t live = 0;
+  std::int64_t all = 0;
+  for (const LiveTerms& tile : tiles) {
+    live += tile.live;
+    all += tile.all;
+  }
+  return are_few(live, all);
+}
 
 /// A glance at the first rows of a tile without columns of padding. It spares most products that
 /// have too few zeros the search for them.

@@ -97,11 +97,11 @@ template <int kRows, int kVectors>
   } while (faces.left != tile_end);
 }
 
-/// Keeps `kRows` rows of `kFaces` faces in registers along the whole depth.
-template <int kRows, int kFaces>
+/// Keeps `kRows` rows of `kVectors` vectors in registers along the whole depth.
+template <int kRows, int kVectors>
 void multiply_block(const TileProduct<float>& product, int row, int column,
                     Prefetcher& prefetcher) {
-  Floats sums[kRows][kFaces * kFaceVectors];
+  Floats sums[kRows][kVectors];
   start_block(product, tile_offset(row, column), sums);
 
   const int whole_tiles = product.depth / kTileSide;
@@ -202,14 +202,15 @@ void multiply_sparse(const TileProduct<float>& product, Prefetcher& prefetcher,
 }
 
 /// The kernels for 1, 2, ... rows.
-template <int kFaces, int... kIndices>
+template <int kVectors, int... kIndices>
 constexpr auto kernels_by_rows(std::integer_sequence<int, kIndices...>) {
-  return std::array{multiply_block<kIndices + 1, kFaces>...};
+  return std::array{multiply_block<kIndices + 1, kVectors>...};
 }
 
-constexpr auto kOneFace = kernels_by_rows<1>(std::make_integer_sequence<int, kMostRows>());
+constexpr auto kOneFace =
+    kernels_by_rows<kFaceVectors>(std::make_integer_sequence<int, kMostRows>());
 constexpr auto kTwoFaces =
-    kernels_by_rows<2>(std::make_integer_sequence<int, kMostRowsOfTwoFaces>());
+    kernels_by_rows<2 * kFaceVectors>(std::make_integer_sequence<int, kMostRowsOfTwoFaces>());
 
 /// Calls `visit(row, column, rows, faces)` for the register blocks that cover an extent.
 template <class Visit>
@@ -226,6 +227,22 @@ template <class Visit>
                          });
     }
   }
+}
+
+/// Where the last face is at most half full, as with 24 or 104 channels, takes only half of its
+/// vectors. Returns the extent that is left.
+Extent multiply_narrow_end(const TileProduct<float>& product, Prefetcher& prefetcher) {
+  constexpr int kRows = kFaceSide / 2;
+  const auto [rows, columns] = product.extent;
+  const int last_face = (columns - 1) / kFaceSide * kFaceSide;
+  if (kFaceVectors == 1 || columns - last_face > kFaceSide / 2 || rows % kRows != 0) {
+    return product.extent;
+  }
+
+  for (int row = 0; row < rows; row += kRows) {
+    multiply_block<kRows, (kFaceVectors + 1) / 2>(product, row, last_face, prefetcher);
+  }
+  return {rows, last_face};
 }
 
 template <class T>
@@ -267,7 +284,7 @@ void multiply(const TileProduct<T>& product, [[maybe_unused]] Prefetcher& prefet
     if (product.extent.is_full()) {
       for_each_block(Extent(), multiply_one);
     } else {
-      for_each_block(product.extent, multiply_one);
+      for_each_block(multiply_narrow_end(product, prefetcher), multiply_one);
     }
   } else {
     multiply_scalars(product);

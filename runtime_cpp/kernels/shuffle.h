@@ -31,6 +31,30 @@ void copy_rows(FaceRows<T> from, int columns, T* to) {
   }
 }
 
+/// Fills each row of a tile from a column to the end of its face, with the values at `source(row)`.
+/// It moves whole vectors, so the 15 values on either side of that address must be readable.
+template <class T, class Source>
+void overwrite_from_column(Source source, int rows, int column, T* tile) {
+  const int kept = column % kFaceSide;
+  const auto for_each_vector = [&](auto merge) {
+    for (int row = 0; row < rows; ++row) {
+      const T* from = source(row) - kept;
+      T* to = tile + tile_offset(row, column - kept);
+      for (int at = 0; at < kFaceSide; at += Simd<T>::kLanes) {
+        merge(at, to + at, Simd<T>::load(from + at)).store(to + at);
+      }
+    }
+  };
+
+  if (kept == 0) {
+    for_each_vector([](int, const T*, Simd<T> fresh) { return fresh; });
+  } else {
+    for_each_vector([kept](int at, const T* old, Simd<T> fresh) {
+      return select(first_lanes<T>(kept - at), Simd<T>::load(old), fresh);
+    });
+  }
+}
+
 /// Writes the real part of `result`, whose extent is given. It must not overlap `tile`.
 template <class T>
 void transpose_tile(const T* tile, Extent extent, T* result);

@@ -4,7 +4,6 @@
 
 #include "kernels/codec.h"
 #include "kernels/combiner.h"
-#include "kernels/prefetcher.h"
 
 namespace meshc {
 namespace {
@@ -19,10 +18,7 @@ void fold_taps(const TapFold<T>& fold, Update update) {
   std::size_t prefetched = 0;
 
   for (int row = 0; row < fold.rows; row += kRows) {
-    const std::size_t rows_done = std::min(row + kRows, fold.rows);
-    for (; prefetched * fold.rows < fold.upcoming.size() * rows_done; ++prefetched) {
-      prefetch_lines(fold.upcoming[prefetched], kFaceSide);
-    }
+    fold.prefetch_for(std::min(row + kRows, fold.rows), prefetched);
 
     Simd<T> held[kRows][kVectors];
     const auto for_each_vector = [&](auto visit) __attribute__((always_inline)) {

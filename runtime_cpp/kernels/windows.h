@@ -1,15 +1,25 @@
 // Kernels that keep channels apart, over the pixels that a sliding window gives to one tile.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
 #include "base/tile.h"
 #include "kernels/clamp.h"
 #include "kernels/operand.h"
+#include "kernels/prefetcher.h"
 #include "meshc/enums.h"
 
 namespace meshc {
+
+inline constexpr auto kRowOffsets = [] {
+  std::array<std::uint16_t, kTileSide> offsets;
+  for (int row = 0; row < kTileSide; ++row) {
+    offsets[row] = static_cast<std::uint16_t>(tile_offset(row, 0));
+  }
+  return offsets;
+}();
 
 /// Consecutive rows of a tile.
 struct RowRange {
@@ -43,6 +53,13 @@ struct TapFold {
   /// Faces to prefetch meanwhile.
   std::span<const std::uintptr_t> upcoming;
   Clamp clamp = {};
+
+  /// Prefetches the share of the faces that goes with the rows so far.
+  void prefetch_for(std::size_t rows_done, std::size_t& faces_done) const {
+    for (; faces_done * rows < upcoming.size() * rows_done; ++faces_done) {
+      prefetch_lines(upcoming[faces_done], kFaceSide);
+    }
+  }
 
   /// Makes the next call add to this one's totals.
   void go_on() {

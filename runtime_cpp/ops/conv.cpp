@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "meshc/execute.h"
+#include "ops/depthwise_convolution.h"
 #include "ops/float_convolution.h"
 #include "ops/patches.h"
-#include "ops/window_reader.h"
 
 namespace meshc {
 namespace {
@@ -34,42 +34,6 @@ void convolve_narrow_groups(Core& core, Contraction<T>& contraction, Patches<T>&
   });
 }
 
-/// Runs on the vector unit, so fidelity does not apply.
-template <class T>
-void convolve_depthwise(Core& core, const ContractionPlan<T>& plan, const SlidingWindow& sliding,
-                        const NeutralTile<T>& zeros) {
-  TileReader<T> weights(core, kRightOperand, TileReader<T>::Walk::DownColumns);
-  WindowReader<T> windows(core, sliding, zeros);
-  SumEnds<T> ends(core, plan);
-
-  const auto sum_tile = [&](TileIndex tile, T* sums, Clamp clamp) {
-    core.count_vector_passes(plan.depth);
-    TapFold<T> fold{{},
-                    plan.result.extent(tile).rows,
-                    ends.start(tile.column),
-                    sums,
-                    windows.faces_after(tile)};
-
-    for (Int band = 0; band < windows.bands(tile); ++band) {
-      const PixelTable<T> table = windows.read_band(tile, band);
-      for (Int row = 0; row < plan.right.tile_rows; ++row) {
-        const T* taps = weights.read({row, tile.column});
-        if (core.has_data()) {
-          fold.table = table.part(row * kTileSide, values_in_tile(plan.depth, row));
-          if (band + 1 == windows.bands(tile) && row + 1 == plan.right.tile_rows) {
-            fold.clamp = clamp;
-          }
-          add_weighted_taps(fold, taps);
-          fold.go_on();
-        }
-      }
-    }
-  };
-  for_each_tile_down_columns(core.block(), [&](TileIndex tile) {
-    ends.finish_in_place(tile, [&](T* sums, Clamp clamp) { sum_tile(tile, sums, clamp); });
-  });
-}
-
 template <class T>
 void convolve_patches(Core& core, const ContractionPlan<T>& plan, const SlidingWindow& sliding,
                       Groups groups, const DepthPieces& pieces) {
@@ -82,17 +46,23 @@ void convolve_patches(Core& core, const ContractionPlan<T>& plan, const SlidingW
   }
 }
 
+/// Reading pixels in place does not pay if they have few channels, or if no two windows share one.
+bool is_best_gathered(const SlidingWindow& sliding, Groups groups) {
+  return groups.count == 1 && sliding.phases == 1 && (joins_pixels(groups) || sliding.taps() == 1);
+}
+
 template <class T>
 void convolve(OpRun& run, const ContractionPlan<T>& plan, const SlidingWindow& sliding,
               Groups groups) {
   const HostOrder order = order_for_reuse(run.operands()[0], run.operands()[kRightOperand]);
   if (groups.is_depthwise()) {
     const NeutralTile<T> zeros(0);
-    run.on_cores([&](Core& core) { convolve_depthwise(core, plan, sliding, zeros); }, order);
+    run.on_cores([&](Core& core) { DepthwiseConvolution<T>(core, plan, sliding, zeros).run(); },
+                 order);
     return;
   }
   if constexpr (kIsWide<T>) {
-    if (plan.fidelity == MathFidelity::Exact && !plan.unit) {
+    if (plan.fidelity == MathFidelity::Exact && !plan.unit && !is_best_gathered(sliding, groups)) {
       const WindowMethod method(sliding, groups);
       run.on_cores([&](Core& core) { FloatConvolution(core, plan, sliding, method).run(); }, order);
       return;

@@ -34,16 +34,12 @@ const LiveTerms* live_terms_of(const Core& core, TileIndex first, Int count,
   }
 
   LiveTerms* row = &searched.tiles[first.row * left.tile_columns + first.column];
-  Int live = 0;
-  Int all = 0;
   for (Int i = 0; i < count; ++i) {
     if (row[i].all == 0) {
       row[i] = find_live_terms(tiles[i], left.extent({first.row, first.column + i}));
     }
-    live += row[i].live;
-    all += row[i].all;
   }
-  return are_few(live, all) ? row : nullptr;
+  return are_few(std::span(row, count)) ? row : nullptr;
 }
 
 }  // namespace meshc

@@ -70,6 +70,10 @@ class PatchReader {
 
   void copy(const Patch& patch, T* strip) {
     for_each_piece(patch, [strip](FaceRows<T> from, int columns, int row, int column) {
+      // Whoever takes single rows usually comes back for the next, too late for the host to guess.
+      if (from.count == 1) {
+        __builtin_prefetch(from.first + kFaceSide);
+      }
       copy_rows(from, columns, strip + strip_offset(row, column));
     });
   }

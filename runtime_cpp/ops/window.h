@@ -92,14 +92,6 @@ std::span<const WindowRow> locate_windows(const Core& core, const SlidingWindow&
 
 std::size_t most_places(std::span<const WindowRow> rows);
 
-inline constexpr auto kRowOffsets = [] {
-  std::array<std::uint16_t, kTileSide> offsets;
-  for (int row = 0; row < kTileSide; ++row) {
-    offsets[row] = static_cast<std::uint16_t>(tile_offset(row, 0));
-  }
-  return offsets;
-}();
-
 /// The address of a numbered pixel, given the tile at each place.
 template <class T>
 const T* pixel_in(const T* const* tiles, std::uint32_t pixel) {

@@ -48,11 +48,11 @@ class WindowReader {
   /// What the host's next tile will read and write, be it this core's or another's.
   std::span<const std::uintptr_t> faces_after(TileIndex tile);
 
- private:
   const WindowRow& windows_of(TileIndex tile) const {
     return windows_[tile.row - core_.block().first_row];
   }
 
+ private:
   Core& core_;
   const SlidingWindow& sliding_;
   TileReader<T> image_;

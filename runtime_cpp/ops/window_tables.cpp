@@ -82,8 +82,9 @@ WindowTables<T>::WindowTables(Core& core, const SlidingWindow& sliding, Groups g
   tiles_[WindowRow::kOutside] = kZeroPixel<T>;
 
   if (joins_pixels(groups) && groups.channels > 0 && core.has_data()) {
-    joined_ =
-        core.registers().take<T>(step_rows * (sliding.entries() * groups.channels + kFaceSide));
+    // A face row to spare at either end lets whole vectors be moved.
+    const Int row_values = sliding.entries() * groups.channels + kFaceSide;
+    joined_ = core.registers().take<T>(kFaceSide + step_rows * row_values) + kFaceSide;
     for (Int row = 0; row < step_rows; ++row) {
       const T* pixel = joined_at(row, 0);
       std::generate_n(entries_of(row, 0), sliding.entries(),
