@@ -70,6 +70,20 @@ def _wrapped_splits(tiles: Tiles, grid: Grid) -> Iterator[Split]:
     for rows, columns in dict.fromkeys(sides):
         for orientation in ShardOrientation:
             yield wrapped(tiles, rows, columns, grid, orientation)
+            yield from _folded(Split(grid, rows, columns, orientation), tiles)
+
+
+def _folded(split: Split, tiles: Tiles) -> Iterator[Split]:
+    """A row of blocks in equal lines, so that cores which share columns still line up."""
+    down, across = block_counts(split, tiles)
+    longest = _line(split)
+    line = max(length for length in range(1, longest + 1) if across % length == 0)
+    lines = down * across // line
+
+    if down > 1 and across > longest > line and lines * longest <= core_count(split.grid):
+        grid = Grid(rows=lines, columns=line)
+        along_rows = split.orientation == ShardOrientation.RowMajor
+        yield replace(split, grid=grid if along_rows else _turned(grid))
 
 
 def _line(split: Split) -> int:
