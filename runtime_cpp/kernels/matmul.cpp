@@ -99,8 +99,8 @@ template <int kRows, int kVectors>
 
 /// Keeps `kRows` rows of `kVectors` vectors in registers along the whole depth.
 template <int kRows, int kVectors>
-void multiply_block(const TileProduct<float>& product, int row, int column,
-                    Prefetcher& prefetcher) {
+[[gnu::noinline]] void multiply_block(const TileProduct<float>& product, int row, int column,
+                                      Prefetcher& prefetcher) {
   Floats sums[kRows][kVectors];
   start_block(product, tile_offset(row, column), sums);
 
@@ -214,7 +214,7 @@ constexpr auto kTwoFaces =
 
 /// Calls `visit(row, column, rows, faces)` for the register blocks that cover an extent.
 template <class Visit>
-[[gnu::always_inline]] inline void for_each_block(Extent extent, Visit visit) {
+[[gnu::always_inline]] constexpr void for_each_block(Extent extent, Visit visit) {
   for (int column = 0; column < extent.columns; column += kFaceSide) {
     for (int face = 0; face < extent.rows; face += kFaceSide) {
       for_each_even_part(std::min(extent.rows - face, kFaceSide), kMostRows,
@@ -228,6 +228,22 @@ template <class Visit>
     }
   }
 }
+
+/// Those of a full tile, which are then called one after another with nothing to work out.
+constexpr auto kBlocksOfTile = [] {
+  constexpr int kCount = [] {
+    int count = 0;
+    for_each_block(Extent(), [&](int, int, int, int) { ++count; });
+    return count;
+  }();
+
+  std::array<std::array<int, 4>, kCount> blocks{};
+  for_each_block(Extent(),
+                 [next = blocks.begin()](int row, int column, int rows, int faces) mutable {
+                   *next++ = {row, column, rows, faces};
+                 });
+  return blocks;
+}();
 
 /// Where the last face is at most half full, as with 24 or 104 channels, takes only half of its
 /// vectors. Returns the extent that is left.
@@ -280,9 +296,11 @@ void multiply(const TileProduct<T>& product, [[maybe_unused]] Prefetcher& prefet
       (faces == 1 ? kOneFace[rows - 1] : kTwoFaces[rows - 1])(product, row, column, prefetcher);
     };
 
-    // With a constant extent, the blocks are worked out at compile time.
     if (product.extent.is_full()) {
-      for_each_block(Extent(), multiply_one);
+#pragma GCC unroll 32
+      for (const auto& [row, column, rows, faces] : kBlocksOfTile) {
+        multiply_one(row, column, rows, faces);
+      }
     } else {
       for_each_block(multiply_narrow_end(product, prefetcher), multiply_one);
     }

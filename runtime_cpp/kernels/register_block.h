@@ -46,7 +46,7 @@ template <int kRows, int kVectors>
 /// Calls `visit(first, count)` for the fewest parts of at most `most`. They are of even size, since
 /// a small register block cannot hide the latency of its sums.
 template <class Visit>
-[[gnu::always_inline]] inline void for_each_even_part(int total, int most, Visit visit) {
+[[gnu::always_inline]] constexpr void for_each_even_part(int total, int most, Visit visit) {
   for (int first = 0, parts = (total + most - 1) / most; parts > 0; --parts) {
     const int count =
         std::min(most, parts == 1 ? total - first : (total - first + parts - 1) / parts);
