@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "kernels/depthwise.h"
+#include "kernels/window_lines.h"
 #include "ops/contraction.h"
 #include "ops/window_reader.h"
 
@@ -21,7 +21,7 @@ class DepthwiseConvolution {
         windows_(core, sliding, zeros),
         ends_(core, plan) {
     if (kIsWide<T> && core.has_data() && weights_.slots() >= plan.right.tile_rows) {
-      by_lines_ = line_kernel(sliding.sweep_taps, sliding.window_step);
+      by_lines_ = line_kernel(sliding.sweep_taps, sliding.window_step, 1);
       weight_rows_ = core.registers().take<const T*>(plan.depth);
     }
   }

@@ -60,6 +60,7 @@ struct WindowMultiplier::ChunkTerms {
 WindowMethod::WindowMethod(const SlidingWindow& sliding, Groups groups) : groups(groups) {
   if (groups.count > 1 && groups.channels == groups.outputs &&
       groups_fill_vector(groups.channels)) {
+    by_lines = line_kernel(sliding.sweep_taps, sliding.window_step, groups.channels);
     return;
   }
   for (int phase = 0; phase < sliding.phases; ++phase) {
@@ -82,6 +83,9 @@ WindowMultiplier::WindowMultiplier(Core& core, const ContractionPlan<float>& pla
   if (plan.may_skip_zeros && method.groups.channels >= kFaceSide) {
     chunk_terms_ = registers.take<ChunkTerms>(plan.schedule.step_rows);
   }
+  if (method.by_lines != nullptr) {
+    weight_rows_ = registers.take<const float*>(plan.depth / method.groups.channels);
+  }
   if (method.winograd_pieces) {
     // Lines have at least 3 windows, so a quad has 2 on average, but for those at a tile's ends.
     const Int quads = plan.schedule.step_rows * (kTileSide / 2 + 2);
@@ -99,7 +103,7 @@ void WindowMultiplier::multiply(const ReceivedBlock& received, const FaceList& a
   later_faces_ = afterwards.faces();
 
   if (method_.pieces.empty()) {
-    multiply_all_groups(received);
+    method_.by_lines != nullptr ? multiply_by_lines(received) : multiply_all_groups(received);
     return;
   }
   if (method_.winograd_pieces) {
@@ -134,6 +138,32 @@ void WindowMultiplier::multiply_all_groups(const ReceivedBlock& received) {
   }
 }
 
+void WindowMultiplier::multiply_by_lines(const ReceivedBlock& received) {
+  const Block& block = received.block;
+  const auto width = static_cast<int>(method_.groups.channels);
+  const std::size_t faces_per_tile = ceil_div(std::ssize(later_faces_), block.rows * block.columns);
+
+  for (Int column = 0; column < block.columns; ++column) {
+    const Int tile_column = block.first_column + column;
+    for (int tap = 0; tap * width < plan_.depth; ++tap) {
+      weight_rows_[tap] = row_in(weights_of(received, column), tap * width);
+    }
+
+    for (Int row = 0; row < block.rows; ++row) {
+      const WindowRow& windows = received.image.windows(row);
+      const auto upcoming = later_faces_.first(std::min(faces_per_tile, later_faces_.size()));
+      later_faces_ = later_faces_.subspan(upcoming.size());
+
+      float* sums = received.sums_of(row, column);
+      method_.by_lines(
+          {{received.image.table(row, tile_column), windows.rows, {sums}, sums, upcoming},
+           windows.lines,
+           values_in_tile(plan_.result.columns, tile_column),
+           weight_rows_});
+    }
+  }
+}
+
 ColumnRange WindowMultiplier::columns_of(const Share& share, Int column) const {
   const Int outputs = method_.groups.outputs;
   const Int begin =
@@ -150,7 +180,7 @@ WindowProduct WindowMultiplier::product_at(const Share& share, Int row, Int colu
   const ReceivedBlock& received = share.received;
   return {received.image.table(row), weights_of(received, column),
           std::span(kAllRows).first(received.image.windows(row).rows), columns_of(share, column),
-          received.sums + (column * received.block.rows + row) * kTileSize};
+          received.sums_of(row, column)};
 }
 
 /// Calls `visit(chunk, faces to prefetch meanwhile)`. The next chunk's weights come first, and the

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/window_lines.h"
 #include "kernels/winograd.h"
 #include "ops/face_list.h"
 #include "ops/window_tables.h"
@@ -21,6 +22,9 @@ struct WindowMethod {
   /// groups fill a vector, and are computed together.
   std::vector<DepthPieces> pieces;
 
+  /// Only where one group fills a vector, and the window is of a common size.
+  LineKernel by_lines = nullptr;
+
   /// Only where Winograd's algorithm pays.
   std::optional<DepthPieces> winograd_pieces;
 };
@@ -33,6 +37,10 @@ struct ReceivedBlock {
   /// Both by column, and then by row.
   const float* const* weights;
   float* sums;
+
+  float* sums_of(Int row, Int column) const {
+    return sums + (column * block.rows + row) * kTileSize;
+  }
 };
 
 class WindowMultiplier {
@@ -63,6 +71,7 @@ class WindowMultiplier {
   void for_each_chunk(const Share& share, Pieces pieces, int taps, Visit visit);
 
   void multiply_all_groups(const ReceivedBlock& received);
+  void multiply_by_lines(const ReceivedBlock& received);
   void multiply_directly(const Share& share, int phase);
   void find_quads(const ReceivedBlock& received);
   void multiply_by_winograd(const Share& share);
@@ -79,6 +88,9 @@ class WindowMultiplier {
 
   /// For each row of a step. Null if zeros cannot be skipped.
   ChunkTerms* chunk_terms_ = nullptr;
+
+  /// For each tap, if the method goes by lines.
+  const float** weight_rows_ = nullptr;
 
   // For Winograd's algorithm: the quads of all rows, and where each row's begin.
   RowRange* quads_ = nullptr;

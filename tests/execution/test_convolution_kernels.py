@@ -28,6 +28,13 @@ def test_depthwise_lines_of_every_length(kernel, stride):
     check_convolution((2, 41, 35, 33), (41, 1, *kernel), group=41, strides=[stride] * 2, pads=pads)
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("width", [4, 8, 16])
+def test_groups_that_fill_a_vector(width, stride):
+    image, weight = (2, 5 * width, 35, 33), (5 * width, width, 3, 3)
+    check_convolution(image, weight, group=5, strides=[stride] * 2, pads=[1] * 4)
+
+
 @pytest.mark.parametrize(
     ("channels", "side", "stride"),
     [(1, 5, 1), (3, 3, 2), (3, 7, 2), (3, 2, 3), (7, 9, 1), (8, 1, 2)],
