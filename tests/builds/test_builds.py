@@ -11,6 +11,7 @@ import ninja
 import numpy as np
 import pytest
 
+from execution.convolution_shapes import CONVOLUTIONS, convolution
 from execution.random_trials import Trial
 from execution.sparse_products import PRODUCTS, product
 from meshc import MeshcError
@@ -102,6 +103,14 @@ def run_flatbuffer(built, folder, inputs, *flags):
     return execute(built / "meshc-run", "model.mfb", *files, "--threads", 3, *flags, cwd=folder)
 
 
+def assert_runs_right(built, folder, model, inputs):
+    compile_to_flatbuffer(model, folder, Options(), build=False)
+
+    result = run_flatbuffer(built, folder, inputs)
+    assert result.returncode == 0, result.stderr
+    assert_matches(read_tensors(folder / "out"), reference(model, inputs))
+
+
 def test_the_unit_tests(built):
     succeed(built / "runtime_tests")
 
@@ -119,11 +128,7 @@ def test_a_dry_run(built):
 
 def test_every_element_type_and_an_error_on_a_core(built, tmp_path):
     echo = echo_model()
-    compile_to_flatbuffer(echo.model, tmp_path, Options(), build=False)
-
-    result = run_flatbuffer(built, tmp_path, echo.inputs)
-    assert result.returncode == 0, result.stderr
-    assert_matches(read_tensors(tmp_path / "out"), reference(echo.model, echo.inputs))
+    assert_runs_right(built, tmp_path, echo.model, echo.inputs)
 
     outside = echo.inputs | {"ids": np.array([3, 0, 50])}
     assert_refused(run_flatbuffer(built, tmp_path, outside), "out of range")
@@ -132,12 +137,12 @@ def test_every_element_type_and_an_error_on_a_core(built, tmp_path):
 @pytest.mark.parametrize("kind", PRODUCTS)
 def test_products_that_skip_zeros(built, tmp_path, kind):
     nodes, x, w = product(kind)
-    model = make_model(nodes, {"x": x}, ["y"], {"w": w})
-    compile_to_flatbuffer(model, tmp_path, Options(), build=False)
+    assert_runs_right(built, tmp_path, make_model(nodes, {"x": x}, ["y"], {"w": w}), {"x": x})
 
-    result = run_flatbuffer(built, tmp_path, {"x": x})
-    assert result.returncode == 0, result.stderr
-    assert_matches(read_tensors(tmp_path / "out"), reference(model, {"x": x}))
+
+@pytest.mark.parametrize("kind", CONVOLUTIONS)
+def test_convolutions_of_common_sizes(built, tmp_path, kind):
+    assert_runs_right(built, tmp_path, *convolution(kind))
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -92,6 +92,18 @@ def test_it_gains_on_residual_layers_whatever_the_room(usable_l1):
     assert device_ns(searched) < 0.99 * device_ns(greedy)
 
 
+@pytest.mark.parametrize(("grid", "folded"), [((8, 8), (8, 6)), ((7, 9), (6, 8))])
+def test_twelve_blocks_in_a_row_fold_into_two_lines_of_six(grid, folded):
+    chip = Grid(rows=grid[0], columns=grid[1])
+    splits = all_splits(Tiles(1, 197, 768), chip)
+
+    assert any(
+        (each.rows, each.columns, each.grid.rows, each.grid.columns) == (2, 2, *folded)
+        for each in splits
+    )
+    assert all(each.grid.rows <= chip.rows and each.grid.columns <= chip.columns for each in splits)
+
+
 # Exhaustive search
 
 
