@@ -1,10 +1,12 @@
 // RUN: meshc opt %s -p fold-affine,fold-constants | filecheck %s
 
-// CHECK-LABEL: @batch_norm
-// CHECK-NEXT: [10.0, 200.0, 30.0, 400.0]
-// CHECK-NEXT: [-5.0, -194.0]
-// CHECK-NEXT: meshc.matmul(%x
+// The mean becomes the bias, and the weights stay as they are.
+// CHECK: [[BIAS:%.*]] = meshc.constant() <shape = [2], element = f32, reals = [-1.0, -2.0]>
+// CHECK: @batch_norm
+// CHECK: meshc.matmul(%x, %w, bias = [[BIAS]])
 // CHECK-SAME: loc("p")
+// CHECK-NEXT: meshc.mul
+// CHECK-NEXT: meshc.add
 // CHECK-NEXT: return
 func.func @batch_norm(%x: tensor<3x2xf32>) -> tensor<3x2xf32> {
   %w = meshc.constant() <shape = [2, 2], element = f32, reals = [1.0, 2.0, 3.0, 4.0]> : () -> tensor<2x2xf32> loc("w")

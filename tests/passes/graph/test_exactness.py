@@ -49,10 +49,11 @@ def test_a_scale_stays_behind_a_product(size, x, weight, scale):
 
 
 @pytest.mark.parametrize(
-    ("size", "x", "weight", "scale"),
-    [(8, 1e-9, 1e35, 1e4), (8, 1e30, 1e-37, 1e-4), (100, 1e-30, 1e20, 1e20), (100, 1, 1, np.inf)],
+    ("x", "weight", "scale"),
+    [(1e-9, 1e35, 1e4), (1e30, 1e-37, 1e-4), (1e-30, 1e20, 1e20), (1, 1, np.inf), (1e20, 1e20, 0)],
 )
-def test_a_batch_norm_is_not_folded_out_of_range(size, x, weight, scale):
+@pytest.mark.parametrize("size", [8, 100])
+def test_a_batch_norm_keeps_the_models_range(size, x, weight, scale):
     weights, scales = filled(weight, size, size), filled(scale, size)
     shifts = filled(1e-12, size)
     Formula(lambda x: x @ weights * scales + shifts, filled(x, 1, size)).check(rtol=1e-5)
@@ -90,7 +91,7 @@ def conv_and_batch_norm(x):
     return convolved.BatchNormalization(*vectors).Relu()
 
 
-def test_an_ordinary_batch_norm_folds_without_reading_the_weights(monkeypatch):
+def test_an_ordinary_batch_norm_is_fused_without_reading_the_weights(monkeypatch):
     formula = Formula(conv_and_batch_norm, random_floats(1, 32, 6, 6))
     formula.check(atol=1e-4)
 
@@ -99,7 +100,7 @@ def test_an_ordinary_batch_norm_folds_without_reading_the_weights(monkeypatch):
         WeightStore, "read", lambda store, op: shapes.append(op.shape) or read(store, op)
     )
     (conv,) = [op for op in formula.optimised() if op.definition.mnemonic == "conv"]
-    assert [step.function for step in conv.epilogue.steps] == ["relu"]
+    assert [step.function for step in conv.epilogue.steps] == ["mul", "add", "relu"]
     assert all(np.prod(shape) <= 128 for shape in shapes)
 
 

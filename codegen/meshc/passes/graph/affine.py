@@ -1,4 +1,8 @@
-"""Folds the shifts and batch norms behind matmuls and convolutions into their weights."""
+"""Makes the shifts behind matmuls and convolutions their biases.
+
+A scale, as of a batch norm, stays in the product's epilogue. In the weights it could overflow or
+underflow where the model does not, and only the weights' and the inputs' values could tell.
+"""
 
 from dataclasses import dataclass
 
@@ -9,43 +13,30 @@ from meshc.ir.arrays import Array
 from meshc.ir.builder import Builder
 from meshc.ir.passes import Pass
 from meshc.ir.program import Program
-from meshc.ir.recipes import dependencies, is_recipe, lacks_values
+from meshc.ir.recipes import is_recipe, lacks_values
 from meshc.ir.shards import shards_of
 from meshc.passes.graph.contractions import Contraction, altered
 from meshc.passes.graph.matching import (
     either_order,
     element_of,
     flat,
-    is_elementwise,
-    is_moderate,
     is_row_vector,
-    is_stepwise,
-    size_of,
-    sole_producer,
 )
-from meshc.passes.graph.movement import MOVEMENT_OPS
 from meshc.passes.graph.rewriting import Rules, rewrite
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import ElementType, SpecOp, is_float
 
 rules = Rules()
 
-# Moving a scale across a sum is harmless only with range and precision to spare.
 _WIDE_FLOATS = (ElementType.f32, ElementType.f64)
 
 LARGEST_SHIFT = 2.0**10
 """A bias starts the sum, so a larger one would round away the low bits of every term."""
 
-LARGEST_READ = 1 << 13
-"""The most elements of a tensor whose values are checked. Larger weights stay unread."""
-
-_LOOKAHEAD = 24
-"""How many users are examined for one decision, which keeps the pass linear."""
-
 
 @dataclass(frozen=True)
 class FoldAffine(Pass):
-    """Makes a per-channel shift the bias, and folds a batch norm into weights and bias."""
+    """Makes a per-channel shift the bias of a matmul or conv."""
 
     name = "fold-affine"
 
@@ -104,82 +95,9 @@ def _may_start_sum(
 
 def _is_large(shift: SSAValue, program: Program) -> bool:
     """A dry run that lacks the values counts the usual case."""
-    return not lacks_values(shift, program.store) and not _is_slight(_values(shift, program))
-
-
-@rules.on(ops.AddOp)
-def absorb_batch_norm(op: ops.AddOp, builder: Builder) -> SSAValue | None:
-    """Folds `product * scale + shift` into weights and bias. Other scales stay epilogues."""
-    if element_of(op.result) not in _WIDE_FLOATS:
-        return None
-
-    for scaled, shift in either_order(op):
-        scaling = sole_producer(scaled, ops.MulOp)
-        if scaling is None or not (is_row_vector(shift, scaled) and is_recipe(shift)):
-            continue
-
-        for product, scale in either_order(scaling):
-            contraction = _open_contraction(product, scale)
-            if contraction is None:
-                continue
-            weight = contraction.operands[1]
-            if not is_recipe(weight) or not weight.has_one_use():
-                continue  # A shared weight would be stored twice.
-            if _feeds_a_step(op) or not _stays_in_range(contraction, scale, shift, builder.program):
-                continue
-
-            factors, bias = flat(scale, builder), flat(shift, builder)
-            weight = builder.emit(ops.MulOp(weight, factors))
-            if contraction.bias is not None:
-                earlier = builder.emit(ops.MulOp(contraction.bias, factors))
-                bias = builder.emit(ops.AddOp(earlier, bias))
-            return builder.emit(altered(contraction, weight=weight, bias=bias))
-    return None
-
-
-def _feeds_a_step(op: SpecOp) -> bool:
-    """Whether an op such as `floor` may turn a change in the last bit into a large one."""
-    reached = [op]
-    for each in reached:
-        for use in each.results[0].uses:
-            user = use.operation
-            if is_stepwise(user) or len(reached) > _LOOKAHEAD:
-                return True
-            passes_on = is_elementwise(user) or isinstance(user, (*MOVEMENT_OPS, ops.ConcatOp))
-            if passes_on and isinstance(user, SpecOp) and user not in reached:
-                reached.append(user)
-    return False
-
-
-def _stays_in_range(op: Contraction, scale: SSAValue, shift: SSAValue, program: Program) -> bool:
-    """Whether scaled weights neither overflow nor underflow, and the new bias swamps nothing."""
-    vectors = [scale, shift] if op.bias is None else [scale, shift, op.bias]
-    if not all(map(_is_small, vectors)):
+    if lacks_values(shift, program.store):
         return False
-    if any(lacks_values(vector, program.store) for vector in vectors):
-        return True  # Only a dry run goes on without weights, and it counts the usual case.
-
-    factors, shifts, *biases = (_values(vector, program) for vector in vectors)
-    if not all(factor == 0 or is_moderate(factor) for factor in np.unique(factors).tolist()):
-        return False
-
-    largest, weight = np.abs(factors).max(initial=0), op.operands[1]
-    if not (_is_slight(shifts) and all(_is_slight(bias, largest) for bias in biases)):
-        return False
-    if not _is_small(weight) or lacks_values(weight, program.store):
-        return True
-
-    weights, limits = np.abs(_values(weight, program)), np.finfo(factors.dtype)
-    weights = weights[weights != 0]
-    return bool(np.all((limits.tiny * 2**16 <= weights) & (weights <= limits.max / 2**16)))
-
-
-def _is_slight(shifts: Array, factor: float = 1.0) -> bool:
-    return float(np.abs(shifts).max(initial=0)) * float(factor) <= LARGEST_SHIFT
-
-
-def _is_small(recipe: SSAValue) -> bool:
-    return all(size_of(each) <= LARGEST_READ for op in dependencies(recipe) for each in op.results)
+    return not float(np.abs(_values(shift, program)).max(initial=0)) <= LARGEST_SHIFT
 
 
 def _values(recipe: SSAValue, program: Program) -> Array:

@@ -14,7 +14,6 @@ def altered(
     op: Contraction,
     *,
     input: SSAValue | None = None,
-    weight: SSAValue | None = None,
     bias: SSAValue | None = None,
     extras: Sequence[SSAValue] | None = None,
     **attributes: Any,
@@ -22,7 +21,7 @@ def altered(
     """A copy of an op with some operands or attributes replaced."""
     return type(op)(
         input or op.operands[0],
-        weight or op.operands[1],
+        op.operands[1],
         bias or op.bias,
         op.extras if extras is None else extras,
         node=op.node,

@@ -56,13 +56,6 @@ def is_elementwise(op: object) -> bool:
     return isinstance(op, SpecOp) and (has_formula(op) or isinstance(op, ops.CastOp | ops.FusedOp))
 
 
-def is_stepwise(op: object) -> bool:
-    """Whether an element-wise op jumps, so that its operands' last bits can decide its result."""
-    if isinstance(op, STEP_OPS):
-        return True
-    return isinstance(op, SpecOp) and is_elementwise(op) and not is_float(element_of(op.results[0]))
-
-
 def either_order(op: SpecOp) -> list[tuple[SSAValue, SSAValue]]:
     """The two operands of an op, and the other way round too if the op is commutative."""
     x, y = op.operands
