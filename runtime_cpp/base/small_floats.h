@@ -39,7 +39,7 @@ struct SmallMagnitude {
 
 inline constexpr std::int32_t kInfinityBits = 0x7F800000;
 
-/// IEEE's half, except that finite values saturate, as they do in the device's bf16.
+/// IEEE's half. What rounds to more than 65,504 becomes infinite.
 struct DeviceF16 {
   using Bits = std::uint16_t;
   using Magnitude = SmallMagnitude<10, 15>;
@@ -54,14 +54,14 @@ struct DeviceF16 {
     const auto bits = std::bit_cast<std::int32_t>(value);
     const std::int32_t size = bits & 0x7FFFFFFF;
     const std::int32_t code =
-        Magnitude::encode(std::min(size, std::bit_cast<std::int32_t>(65504.0F)));
+        Magnitude::encode(std::min(size, std::bit_cast<std::int32_t>(65536.0F)));
 
-    const std::int32_t number = (code + (size == kInfinityBits)) | (bits >> 16 & 0x8000);
+    const std::int32_t number = code | (bits >> 16 & 0x8000);
     return static_cast<Bits>(Magnitude::choose(size > kInfinityBits, 0x7E00, number));
   }
 };
 
-/// E4M3FNUZ. What would be minus zero is its one NaN, which also stands for the infinities.
+/// E4M3FNUZ. What would be minus zero is its one NaN, which also stands for an overflow.
 struct DeviceF8 {
   using Bits = std::uint8_t;
   using Magnitude = SmallMagnitude<3, 8>;
@@ -75,10 +75,10 @@ struct DeviceF8 {
     const auto bits = std::bit_cast<std::int32_t>(value);
     const std::int32_t size = bits & 0x7FFFFFFF;
     const std::int32_t code =
-        Magnitude::encode(std::min(size, std::bit_cast<std::int32_t>(240.0F)));
+        Magnitude::encode(std::min(size, std::bit_cast<std::int32_t>(256.0F)));
 
-    const std::int32_t number = Magnitude::choose(code == 0, 0, code | (bits >> 24 & 0x80));
-    return static_cast<Bits>(Magnitude::choose(size >= kInfinityBits, 0x80, number));
+    // The code after the largest number's is 0x80, with either sign.
+    return static_cast<Bits>(Magnitude::choose(code == 0, 0, code | (bits >> 24 & 0x80)));
   }
 };
 

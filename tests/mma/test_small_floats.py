@@ -21,12 +21,15 @@ def edge_values(dtype):
 
 @pytest.mark.parametrize("format", TYPES)
 @pytest.mark.parametrize("is_weight", [False, True])
-def test_values_round_to_nearest_even_and_finite_ones_saturate(format, is_weight):
+def test_values_round_to_nearest_even_and_overflow_as_the_format_does(format, is_weight):
     dtype, largest = TYPES[format], float(ml_dtypes.finfo(TYPES[format]).max)
-    finite = np.append(edge_values(dtype), np.float32([1e30, -3e38, 1e-40]))
+    beyond = np.float32(largest) * (1 + np.arange(300, dtype="f4") / 4096)
+    tie = (np.float32(largest) + 2 ** np.ceil(np.log2(np.float32(largest)))) / 2
+    far = np.float32([tie, np.nextafter(tie, 0), 1e30, -3e38, 1e-40])
+    finite = np.concatenate([edge_values(dtype), beyond, -beyond, far])
     values = np.append(finite, np.float32([np.inf, -np.inf, np.nan]))
-    with np.errstate(invalid="ignore"):
-        expected = np.append(finite.clip(-largest, largest), values[-3:]).astype(dtype).astype("f4")
+    with np.errstate(invalid="ignore", over="ignore"):
+        expected = values.astype(dtype).astype("f4")
 
     given, zeros = {"x": values}, {"zero": np.zeros_like(values)}
     inputs, weights = (zeros, given) if is_weight else (given | zeros, {})
@@ -87,3 +90,17 @@ def test_f8_leaves_a_residual_stream_its_range():
         assert_matches(program(inputs), reference(model, inputs), tolerance=2**-4)
         (matmul,) = (op for op in program.stats["ops"] if op["op"] == "matmul")
     assert matmul["intrinsics"][0].endswith("F8E4M3FNUZ")
+
+
+@pytest.mark.parametrize("is_weight", [False, True])
+@pytest.mark.parametrize(
+    ("options", "overflow"),
+    [({"target": "wmma-mesh"}, np.inf), ({"target": "mfma-mesh", "dtype": "f8"}, np.nan)],
+)
+def test_a_factor_out_of_range_gives_no_plausible_number(options, overflow, is_weight):
+    large, one = np.float32([[70000]]), np.float32([[1]])
+    x, w = (one, large) if is_weight else (large, one)
+    model = make_model([node("MatMul", ["x", "w"], "y")], {"x": x}, ["y"], {"w": w})
+
+    with meshc.compile(model, **options) as program:
+        np.testing.assert_array_equal(program(x=x)["y"], [[overflow]])

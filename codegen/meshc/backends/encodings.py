@@ -23,20 +23,17 @@ def encode_bf16(values: NDArray[np.float32]) -> NDArray[np.uint16]:
 
 
 def encode_f16(values: NDArray[np.float32]) -> NDArray[np.uint16]:
-    """Rounds to nearest even. Finite values saturate."""
-    halves = _saturated(values, 65504).astype(np.float16).view(np.uint16)
+    """Rounds to nearest even. What is out of range becomes infinite."""
+    with np.errstate(over="ignore"):
+        halves = values.astype(np.float16).view(np.uint16)
     halves[np.isnan(values)] = _F16_NAN
     return halves
 
 
 def encode_f8(values: NDArray[np.float32]) -> NDArray[np.uint8]:
-    """Rounds to E4M3FNUZ, to nearest even. Finite values saturate, and infinities become NaN."""
-    with np.errstate(invalid="ignore"):
-        return _saturated(values, 240).astype(ml_dtypes.float8_e4m3fnuz).view(np.uint8)
-
-
-def _saturated(values: NDArray[np.float32], largest: int) -> NDArray[np.float32]:
-    return np.where(np.isinf(values), values, np.clip(values, -largest, largest))
+    """Rounds to E4M3FNUZ, to nearest even. What is out of range becomes NaN."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return values.astype(ml_dtypes.float8_e4m3fnuz).view(np.uint8)
 
 
 def encode_block_float(

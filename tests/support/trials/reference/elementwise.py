@@ -74,9 +74,7 @@ def cast(on, x, *, to):
     if dtype.kind not in "iu" and x.dtype not in (F32, F16):
         return on.result(replace(x, dtype=dtype))
     if dtype.kind not in "iu":
-        rounded = monotone(lambda x: x.astype(dtype).astype(float), x, dtype=dtype)
-        # Some targets saturate where the type has an infinity.
-        return rounded.opened(np.isinf(rounded.value) & np.isfinite(x.value))
+        return monotone(lambda x: x.astype(dtype).astype(float), x, dtype=dtype)
 
     y, limits = monotone(np.trunc, x, dtype=dtype), np.iinfo(dtype)
     is_defined = (np.trunc(x.low) >= limits.min) & (np.trunc(x.high) <= limits.max)
