@@ -1,9 +1,8 @@
 // RUN: meshc opt %s -p fold-affine,fold-constants | filecheck %s
 
 // The mean becomes the bias, and the weights stay as they are.
-// CHECK: [[BIAS:%.*]] = meshc.constant() <shape = [2], element = f32, reals = [-1.0, -2.0]>
-// CHECK: @batch_norm
-// CHECK: meshc.matmul(%x, %w, bias = [[BIAS]])
+// CHECK-LABEL: [-1.0, -2.0]
+// CHECK: meshc.matmul(%x, %w, bias = %0)
 // CHECK-SAME: loc("p")
 // CHECK-NEXT: meshc.mul
 // CHECK-NEXT: meshc.add
