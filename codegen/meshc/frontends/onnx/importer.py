@@ -18,13 +18,13 @@ from onnx import (
 from meshc.errors import MeshcError
 from meshc.frontends.common.limits import MAX_RANK, check_nesting
 from meshc.frontends.common.reporting import working_on
+from meshc.frontends.common.statics import Statics
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.common.unrolling import Unrolling
 from meshc.frontends.onnx.graphs import domain_of, schedule
 from meshc.frontends.onnx.initializers import TensorReader
 from meshc.frontends.onnx.node import Node, Value
 from meshc.frontends.onnx.schemas import check_signature, definition_of, schema_of
-from meshc.frontends.onnx.statics import Statics
 from meshc.frontends.onnx.support import Support, opsets_of
 from meshc.ir.arrays import Array
 from meshc_dialects.support import VerifyError

@@ -7,6 +7,7 @@ import numpy as np
 from meshc.errors import MeshcError
 from meshc.file_claims import claim_input
 from meshc.frontends.common.limits import check_node_count
+from meshc.frontends.common.statics import Statics
 from meshc.frontends.common.unrolling import NeedsUnrolling, Unrolling
 from meshc.frontends.onnx import interface
 from meshc.frontends.onnx.graphs import inlined_size, schedule
@@ -15,7 +16,6 @@ from meshc.frontends.onnx.initializers import TensorReader, external_locations
 from meshc.frontends.onnx.node import Lowering
 from meshc.frontends.onnx.scopes import name_scopes
 from meshc.frontends.onnx.source import ModelSource, OnnxModel, open_model
-from meshc.frontends.onnx.statics import Statics
 from meshc.frontends.onnx.support import Support, opsets_of
 from meshc.ir.arrays import Array
 from meshc.ir.builder import Builder

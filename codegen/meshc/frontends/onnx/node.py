@@ -11,11 +11,11 @@ from onnx.defs import OpSchema
 
 from meshc.errors import MeshcError
 from meshc.frontends.common.dtypes import DType
+from meshc.frontends.common.statics import Statics
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.common.unrolling import Result, Unrolling
 from meshc.frontends.onnx.dtypes import dtype_of
 from meshc.frontends.onnx.initializers import TensorReader
-from meshc.frontends.onnx.statics import Statics
 from meshc.ir.arrays import Array
 
 # A sequence is a list whose length is known at compile time. None is an absent optional.

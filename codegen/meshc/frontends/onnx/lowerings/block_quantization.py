@@ -6,9 +6,9 @@ import numpy as np
 from meshc.frontends.common import functions as fn
 from meshc.frontends.common.dtypes import F32, I64, U8, DType
 from meshc.frontends.common.packing import decode, unpack
+from meshc.frontends.common.products import matmul
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.onnx.lowerings.casts import round_to_narrow_float
-from meshc.frontends.onnx.lowerings.products import matmul
 from meshc.frontends.onnx.node import MICROSOFT, Node, lowers
 
 E2M1: DType = np.dtype(ml_dtypes.float4_e2m1fn)

@@ -1,6 +1,6 @@
 """Branches and loops. They run on the device, or else are decided and unrolled at compile time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from math import inf
 
@@ -11,15 +11,10 @@ from meshc.frontends.common import control_flow
 from meshc.frontends.common import functions as fn
 from meshc.frontends.common.dtypes import BOOL, I64
 from meshc.frontends.common.limits import MAX_TRIPS, check_trip_count
+from meshc.frontends.common.recurrence import TimeStep, unrolled_scan
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.onnx.graphs import schedule, values_read
 from meshc.frontends.onnx.node import Node, Value, lowers
-
-TimeStep = Callable[[int | Tensor, list[Tensor]], tuple[list[Tensor], list[Tensor]]]
-"""From the time and the state, gives the next state and the step's outputs."""
-
-# What an unrolled step of a recurrence counts as, towards the limit on a model's nodes.
-_NODES_PER_STEP = 8
 
 
 @lowers("If")
@@ -273,16 +268,8 @@ def over_time(
     node: Node, steps: int, initial: list[Tensor], step: TimeStep, *, backwards: bool = False
 ) -> list[Tensor]:
     """Runs a recurrence of one step or more. Gives the final state, and the outputs by time."""
-
-    def unrolled() -> list[Tensor]:
-        check_trip_count(steps)
-        node.surroundings.unrolling.node_count.add(steps * _NODES_PER_STEP)
-        state, outputs = initial, {}
-        for time in range(steps)[:: -1 if backwards else 1]:
-            state, outputs[time] = step(time, state)
-        by_time = (outputs[time] for time in range(steps))
-        return state + [_stacked(pieces) for pieces in zip(*by_time, strict=True)]
-
+    nodes = node.surroundings.unrolling.node_count
+    unrolled = partial(unrolled_scan, nodes, steps, initial, step, backwards=backwards)
     builder = initial[0].builder
     on_device = partial(control_flow.scan, builder, steps, initial, step, backwards=backwards)
     return node.on_device_or(on_device, unrolled, steps)

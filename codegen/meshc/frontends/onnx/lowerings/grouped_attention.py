@@ -6,11 +6,12 @@ from functools import reduce
 import numpy as np
 
 from meshc.frontends.common import functions as fn
+from meshc.frontends.common.attention import attend
 from meshc.frontends.common.dtypes import BOOL, I64, U8
+from meshc.frontends.common.norms import normalise
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.onnx.lowerings import caches
-from meshc.frontends.onnx.lowerings.attention import attend, join_heads, rotate, split_heads
-from meshc.frontends.onnx.lowerings.norms import normalise
+from meshc.frontends.onnx.lowerings.attention import join_heads, rotate, split_heads
 from meshc.frontends.onnx.node import MICROSOFT, Node, lowers
 from meshc_dialects import meshc as ops
 

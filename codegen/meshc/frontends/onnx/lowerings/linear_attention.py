@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from meshc.frontends.common import functions as fn
+from meshc.frontends.common import windows
 from meshc.frontends.common.control_flow import item
 from meshc.frontends.common.tensor import Tensor
-from meshc.frontends.onnx.lowerings import windows
 from meshc.frontends.onnx.lowerings.control_flow import over_time
 from meshc.frontends.onnx.node import MICROSOFT, Node, lowers
 from meshc_dialects import meshc as ops

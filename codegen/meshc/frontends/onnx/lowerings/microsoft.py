@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from meshc.frontends.common import functions as fn
 from meshc.frontends.common.dtypes import I32
+from meshc.frontends.common.norms import normalise
+from meshc.frontends.common.products import matmul
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.onnx.lowerings.activations import swish
-from meshc.frontends.onnx.lowerings.norms import normalise
-from meshc.frontends.onnx.lowerings.products import matmul
 from meshc.frontends.onnx.node import MICROSOFT, Node, Value, lowers
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import SpecOp

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from meshc.frontends.common import functions as fn
+from meshc.frontends.common.attention import attend
 from meshc.frontends.common.dtypes import BOOL, I64
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.onnx.lowerings.attention import (
-    attend,
     extended,
     join_heads,
     key_distances,

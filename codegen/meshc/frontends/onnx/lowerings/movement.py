@@ -1,23 +1,14 @@
 """Ops that put elements in new places, which are known at compile time."""
 
-from collections.abc import Callable
 from math import prod
 
 import numpy as np
 
 from meshc.frontends.common import functions as fn
 from meshc.frontends.common.dtypes import I64
-from meshc.frontends.common.limits import check_table_size
+from meshc.frontends.common.padding import PAD_SOURCES, pad_axis
 from meshc.frontends.common.tensor import Tensor, wrap_axes
 from meshc.frontends.onnx.node import Node, Value, lowers
-from meshc.ir.arrays import Array
-
-# Which of a dimension's elements each position inside or outside it shows.
-_PAD_SOURCES: dict[str, Callable[[Array, int], Array]] = {
-    "edge": lambda at, size: np.clip(at, 0, size - 1),
-    "reflect": lambda at, size: size - 1 - abs(at % max(2 * size - 2, 1) - (size - 1)),
-    "wrap": lambda at, size: at % size,
-}
 
 
 @lowers("Identity")
@@ -107,26 +98,13 @@ def slice_(node: Node) -> Tensor:
 def pad(node: Node) -> Tensor:
     x, pads = node[0], node.integers("pads")
     axes = wrap_axes(node.integers("axes", range(x.rank)), x.rank)
-    mode = node.one_of("mode", "constant", *_PAD_SOURCES)
+    mode = node.one_of("mode", "constant", *PAD_SOURCES)
     given = node.optional(2)
     fill = given.reshape() if given is not None and given.size else node.real("value", 0)
 
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
-        if mode == "constant":
-            x = _crop(fn.pad(x, axis, max(before, 0), max(after, 0), fill), axis, before, after)
-            continue
-
-        x = _crop(x, axis, before, after)
-        if before > 0 or after > 0:
-            size, ahead = x.shape[axis], max(before, 0)
-            positions = np.arange(check_table_size(ahead + size + max(after, 0))) - ahead
-            x = x.take(axis, _PAD_SOURCES[mode](positions, size))
+        x = pad_axis(x, axis, before, after, mode, fill)
     return x
-
-
-def _crop(x: Tensor, axis: int, before: int, after: int) -> Tensor:
-    """Applies the negative ones of two pads."""
-    return x.slice(axis, max(-before, 0), after if after < 0 else None)
 
 
 @lowers("Trilu")

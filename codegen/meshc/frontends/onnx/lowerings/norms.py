@@ -1,47 +1,12 @@
 """Normalisations."""
 
-from collections.abc import Callable
-from math import prod
-
 from meshc.frontends.common import functions as fn
 from meshc.frontends.common.dtypes import F32, precise
 from meshc.frontends.common.limits import check_trip_count
+from meshc.frontends.common.norms import batch_norm, in_groups, moments, normalise
 from meshc.frontends.common.tensor import Tensor, wrap_axes
 from meshc.frontends.onnx.node import Node, lowers
 from meshc_dialects import meshc as ops
-from meshc_dialects.support import SpecOp
-
-
-def normalise(
-    op: Callable[..., SpecOp],
-    x: Tensor,
-    axis: int,
-    epsilon: float,
-    scale: Tensor | None = None,
-    bias: Tensor | None = None,
-) -> Tensor:
-    """Runs layer_norm or rms_norm over the dimensions from `axis` on."""
-    axis = x.axis(axis)
-    row = x.shape[axis:]
-
-    # The device op takes one scale and bias for all rows, but ONNX lets them vary.
-    given = [factor for factor in (scale, bias) if factor is not None]
-    if any(prod(f.shape[: -len(row)]) != 1 or f.dtype != x.dtype for f in given):
-        y = normalise(op, x, axis, epsilon).astype(given[0].dtype)
-        y = y if scale is None else y * scale
-        return y if bias is None else y + bias
-
-    factors = [
-        None if f is None else f.reshape(*f.shape[-len(row) :]).broadcast_to(row).flatten().value
-        for f in (scale, bias)
-    ]
-    return x.emit(op(x.flatten(axis).value, *factors, epsilon=epsilon)).reshape(*x.shape)
-
-
-def _moments(x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
-    mean = fn.mean(x, *axes)
-    deviation = x - mean
-    return mean, fn.mean(deviation * deviation, *axes)
 
 
 @lowers("LayerNormalization")
@@ -53,7 +18,7 @@ def layer_normalization(node: Node) -> tuple[Tensor, ...]:
         return (y,)
 
     stash = node.dtype("stash_type", F32)
-    mean, variance = _moments(x.astype(precise(x.dtype)), list(range(axis, x.rank)))
+    mean, variance = moments(x.astype(precise(x.dtype)), list(range(axis, x.rank)))
     return y, mean.astype(stash), fn.rsqrt(variance + epsilon).astype(stash)
 
 
@@ -64,15 +29,10 @@ def rms_normalization(node: Node) -> Tensor:
     return normalise(ops.RmsNormOp, node[0], axis, epsilon, node[1])
 
 
-def _in_groups(x: Tensor, groups: int, epsilon: float) -> Tensor:
-    rows = x.reshape(x.shape[0], groups, prod(x.shape[1:]) // groups)
-    return normalise(ops.LayerNormOp, rows, 2, epsilon).reshape(*x.shape)
-
-
 @lowers("InstanceNormalization")
 def instance_normalization(node: Node) -> Tensor:
     x = node[0]
-    y = _in_groups(x, x.shape[1], node.real("epsilon"))
+    y = in_groups(x, x.shape[1], node.real("epsilon"))
     return y * node[1].along(1, x.rank) + node[2].along(1, x.rank)
 
 
@@ -85,7 +45,7 @@ def group_normalization(node: Node) -> Tensor:
     # Before opset 21, scale and bias have one value for each group.
     repeats = x.shape[1] // groups if node.opset < 21 else 1
     scale, bias = (node[i].repeat(0, repeats).along(1, x.rank) for i in (1, 2))
-    return _in_groups(x, groups, node.real("epsilon")) * scale + bias
+    return in_groups(x, groups, node.real("epsilon")) * scale + bias
 
 
 @lowers("BatchNormalization")
@@ -95,18 +55,13 @@ def batch_normalization(node: Node) -> tuple[Tensor, ...]:
 
     running: list[Tensor] = []
     if node.flag("training_mode"):
-        moments = _moments(x.astype(wide), [axis for axis in range(x.rank) if axis != 1])
-        current, momentum = [moment.flatten() for moment in moments], node.real("momentum")
+        batch = moments(x.astype(wide), [axis for axis in range(x.rank) if axis != 1])
+        current, momentum = [moment.flatten() for moment in batch], node.real("momentum")
         for old, new in zip((mean, variance), current, strict=True):
             running.append((old * momentum + new * (1 - momentum)).astype(node[3].dtype))
         mean, variance = current
 
-    # One multiplication and one addition by constants, which fold into a convolution.
-    factor = scale / fn.sqrt(variance + node.real("epsilon"))
-    offset = bias - mean * factor
-    if x.rank > 1:
-        factor, offset = factor.along(1, x.rank), offset.along(1, x.rank)
-    return (x.astype(wide) * factor + offset).astype(x.dtype), *running
+    return batch_norm(x, scale, bias, mean, variance, node.real("epsilon")), *running
 
 
 @lowers("MeanVarianceNormalization")
@@ -116,7 +71,7 @@ def mean_variance_normalization(node: Node) -> Tensor:
     That holds only for f32, and loses the variance beside a large mean.
     """
     x = node[0].astype(precise(node[0].dtype))
-    mean, variance = _moments(x, wrap_axes(node.integers("axes") or range(x.rank), x.rank))
+    mean, variance = moments(x, wrap_axes(node.integers("axes") or range(x.rank), x.rank))
     return ((x - mean) / (fn.sqrt(variance) + node.real("epsilon", 1e-9))).astype(node[0].dtype)
 
 

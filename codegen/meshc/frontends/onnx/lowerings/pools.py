@@ -1,15 +1,15 @@
 """Pooling, in the device's [images, pixels, channels] form."""
 
-from functools import reduce
 from math import prod
 
 import numpy as np
 
 from meshc.frontends.common import functions as fn
-from meshc.frontends.common.dtypes import I64, precise
+from meshc.frontends.common.dtypes import precise
 from meshc.frontends.common.indexing import scatter
-from meshc.frontends.common.limits import check_table_size
+from meshc.frontends.common.pools import peak_pixels, pool, tap_counts
 from meshc.frontends.common.tensor import Tensor
+from meshc.frontends.common.windows import rounded_up
 from meshc.frontends.onnx.lowerings import windows
 from meshc.frontends.onnx.node import Node, lowers
 from meshc.ir.arrays import Array
@@ -23,17 +23,13 @@ def _padded_window(node: Node) -> ops.Window:
 
 def _window(node: Node) -> ops.Window:
     window = _padded_window(node)
-    return windows.rounded_up(window) if node.flag("ceil_mode") else window
-
-
-def _pool(x: Tensor, kind: ReduceKind, window: ops.Window) -> Tensor:
-    return x.emit(ops.PoolOp(fn.to_pixels(x).value, kind=kind, window=window))
+    return rounded_up(window) if node.flag("ceil_mode") else window
 
 
 @lowers("MaxPool")
 def max_pool(node: Node) -> tuple[Tensor, ...]:
     x, window = node[0], _window(node)
-    peaks = _pool(x, ReduceKind.Max, window)
+    peaks = pool(x, ReduceKind.Max, window)
     results = [peaks, _peak_positions(node, window)] if node.wants(1) else [peaks]
     return tuple(fn.from_pixels(result, ops.window_positions(window)) for result in results)
 
@@ -41,16 +37,12 @@ def max_pool(node: Node) -> tuple[Tensor, ...]:
 def _peak_positions(node: Node, window: ops.Window) -> Tensor:
     """Where in the whole input each window's first peak stands."""
     x, count = node[0], prod(window.image)
-    taps = windows.tap_pixels(window)
-
-    # A tap in the padding reads its window's first pixel, so that padding never wins a tie.
-    taps = np.minimum(np.where(taps < count, taps, taps.min(0)), count - 1)
-    winners = fn.arg_reduce(fn.to_pixels(x).take(1, taps), ReduceKind.Max, 1).squeeze(1)
-
-    if node.flag("storage_order"):
-        taps = np.arange(count).reshape(window.image[::-1]).T.ravel()[taps]
-    window_starts = fn.iota(x, taps.shape[1]).unsqueeze(1) * len(taps)
-    pixels = node.constant(taps.T.ravel(), I64).take(0, window_starts + winners)
+    numbers = (
+        np.arange(count).reshape(window.image[::-1]).T.ravel()
+        if node.flag("storage_order")
+        else None
+    )
+    pixels = peak_pixels(x, window, numbers)
     return pixels + fn.iota(x, prod(x.shape[:2])).reshape(x.shape[0], 1, x.shape[1]) * count
 
 
@@ -58,10 +50,10 @@ def _peak_positions(node: Node, window: ops.Window) -> Tensor:
 def average_pool(node: Node) -> Tensor:
     x, window = node[0], _window(node)
     if node.flag("count_include_pad") and any(window.pad_before + window.pad_after):
-        sums = _pool(x.astype(precise(x.dtype)), ReduceKind.Sum, window)
+        sums = pool(x.astype(precise(x.dtype)), ReduceKind.Sum, window)
         means = (sums / _padded_tap_counts(node, window)).astype(x.dtype)
     else:
-        means = _pool(x, ReduceKind.Mean, window)
+        means = pool(x, ReduceKind.Mean, window)
     return fn.from_pixels(means, ops.window_positions(window))
 
 
@@ -76,17 +68,13 @@ def _padded_tap_counts(node: Node, window: ops.Window) -> Array:
             "dilations, ceil_mode and count_include_pad together, on which runtimes disagree,"
         )
 
-    ends = np.add(stated.image, stated.pad_after)
-    check_table_size(prod(ops.window_positions(window)))
-    per_axis = [(windows.tap_coordinates(window, i) < end).sum(1) for i, end in enumerate(ends)]
-    counts: Array = reduce(np.multiply.outer, per_axis).reshape(-1, 1)
-    return counts[:1] if np.all(counts == counts[:1]) else counts
+    return tap_counts(window, stated.pad_after)
 
 
 @lowers("LpPool")
 def lp_pool(node: Node) -> Tensor:
     x, window, p = node[0], _window(node), node.integer("p")
-    sums = _pool(abs(x.astype(precise(x.dtype))) ** p, ReduceKind.Sum, window)
+    sums = pool(abs(x.astype(precise(x.dtype))) ** p, ReduceKind.Sum, window)
     return fn.from_pixels((sums ** (1 / p)).astype(x.dtype), ops.window_positions(window))
 
 

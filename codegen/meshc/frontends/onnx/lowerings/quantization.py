@@ -3,10 +3,10 @@
 from meshc.frontends.common import functions as fn
 from meshc.frontends.common.dtypes import F32, I32, U8, DType, is_float, limits, precise
 from meshc.frontends.common.packing import bit_width
+from meshc.frontends.common.products import matmul
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.onnx.lowerings.casts import round_to_narrow_float
 from meshc.frontends.onnx.lowerings.convolutions import convolve
-from meshc.frontends.onnx.lowerings.products import matmul
 from meshc.frontends.onnx.node import MICROSOFT, Node, lowers
 
 

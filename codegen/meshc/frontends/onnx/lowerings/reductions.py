@@ -1,11 +1,11 @@
 """Reductions, running totals, sorting and softmax."""
 
 from collections.abc import Callable, Sequence
-from math import inf
 
 from meshc.frontends.common import functions as fn
 from meshc.frontends.common.dtypes import precise
 from meshc.frontends.common.indexing import own_coordinate
+from meshc.frontends.common.logarithms import log_cumsum_exp, log_softmax, log_sum_exp
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.onnx.lowerings.movement import as_matrix
 from meshc.frontends.onnx.node import Node, lowers
@@ -19,20 +19,11 @@ def _in_floats(reduction: Reduction) -> Reduction:
     return lambda x, axes: reduction(x.astype(precise(x.dtype)), axes).astype(x.dtype)
 
 
-def _log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
-    """Sets the largest term aside, so that nothing overflows and small terms still count."""
-    peak = fn.largest(x, *axes)
-    at_peak = x.equals(peak)
-    ties = fn.total(at_peak.astype(x.dtype), *axes) - 1
-    others = fn.total(fn.where(at_peak, 0, fn.exp(x - peak)), *axes)
-    return peak + (others + ties).apply(ops.Log1pOp)
-
-
 _REDUCTIONS: dict[str, Reduction] = {
     "ReduceL1": lambda x, axes: fn.total(abs(x), *axes),
     "ReduceL2": _in_floats(lambda x, axes: fn.sqrt(fn.total(x * x, *axes))),
     "ReduceLogSum": _in_floats(lambda x, axes: fn.log(fn.total(x, *axes))),
-    "ReduceLogSumExp": _in_floats(_log_sum_exp),
+    "ReduceLogSumExp": _in_floats(log_sum_exp),
     "ReduceMax": lambda x, axes: fn.largest(x, *axes),
     "ReduceMean": lambda x, axes: fn.mean(x, *axes),
     "ReduceMin": lambda x, axes: fn.smallest(x, *axes),
@@ -61,7 +52,7 @@ def log(node: Node) -> Tensor:
     if isinstance(total, ops.ReduceOp) and total.kind == ReduceKind.Sum:
         terms = total.input.owner
         if isinstance(terms, ops.ExpOp):
-            return _in_floats(_log_sum_exp)(Tensor(x.builder, terms.x), [total.axis])
+            return _in_floats(log_sum_exp)(Tensor(x.builder, terms.x), [total.axis])
     return fn.log(x)
 
 
@@ -93,23 +84,8 @@ def cumulative(node: Node) -> Tensor:
 
 @lowers("LogCumSumExp")
 def log_cumulative_sum_exp(node: Node) -> Tensor:
-    """Doubles the reach at each step, where ONNX's own definition loops over the elements."""
-    x, axis = node[0], node[0].axis(node.integer("axis"))
-    totals = x.astype(precise(x.dtype))
-
-    reach = 1
-    while reach < x.shape[axis]:
-        earlier = fn.pad(totals.slice(axis, 0, -reach), axis, reach, 0, -inf)
-        gap = fn.where(totals.equals(earlier), 0, -abs(totals - earlier))  # inf - inf would be NaN.
-        totals = fn.maximum(totals, earlier) + fn.softplus(gap)
-        reach *= 2
-    return totals.astype(x.dtype)
-
-
-def _log_softmax(x: Tensor, axis: int) -> Tensor:
-    wide = x.astype(precise(x.dtype))
-    shifted = wide - fn.largest(wide, axis)
-    return (shifted - _log_sum_exp(shifted, [axis])).astype(x.dtype)
+    """In place of ONNX's own definition, which loops over the elements."""
+    return log_cumsum_exp(node[0], node[0].axis(node.integer("axis")))
 
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:
@@ -119,7 +95,7 @@ def _hardmax(x: Tensor, axis: int) -> Tensor:
 
 _ALONG_AXIS: dict[str, Callable[[Tensor, int], Tensor]] = {
     "Hardmax": _hardmax,
-    "LogSoftmax": _log_softmax,
+    "LogSoftmax": log_softmax,
     "Softmax": fn.softmax,
 }
 

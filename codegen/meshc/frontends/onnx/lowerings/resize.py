@@ -9,7 +9,8 @@ import numpy as np
 
 from meshc.frontends.common import functions as fn
 from meshc.frontends.common.dtypes import BOOL, is_float, limits, precise
-from meshc.frontends.common.limits import check_table_size, check_trip_count
+from meshc.frontends.common.limits import check_table_size
+from meshc.frontends.common.resize import blend
 from meshc.frontends.common.tensor import Tensor, wrap_axes
 from meshc.frontends.onnx.node import Node, lowers
 from meshc.ir.arrays import Array
@@ -88,11 +89,11 @@ def resize(node: Node) -> Tensor:
     return y.astype(x.dtype)
 
 
-def _whole(node: Node, blend: Tensor) -> Tensor:
+def _whole(node: Node, blended: Tensor) -> Tensor:
     """A blend of integers, ready for its cast. ONNX Runtime truncates a plain linear one."""
     if node.text("mode") == "cubic" or node.flag("antialias"):
-        return fn.rint(blend)
-    return blend + blend.apply(ops.SignOp) * _NEAR_TIE
+        return fn.rint(blended)
+    return blended + blended.apply(ops.SignOp) * _NEAR_TIE
 
 
 def _stretches(node: Node) -> list[Stretch]:
@@ -126,35 +127,11 @@ def _nearest(node: Node, x: Tensor, stretch: Stretch, sources: Array) -> Tensor:
 
 
 def _blend(node: Node, x: Tensor, stretch: Stretch, sources: Array) -> Tensor:
-    cubic = node.text("mode") == "cubic"
-    sharpness = min(stretch.scale, 1) if node.flag("antialias") else 1
-    radius = math.ceil((2 if cubic else 1) / sharpness)
-    check_trip_count(2 * radius)
-
-    taps = np.floor(sources) + np.arange(1 - radius, radius + 1)[:, None]
-    distances = np.abs(taps - sources) * sharpness
-    if cubic:
-        weights = _cubic_weights(distances, node.real("cubic_coeff_a"))
-    else:
-        weights = np.maximum(1 - distances, 0)
-
-    if node.flag("exclude_outside"):
-        weights = weights * ((taps >= 0) & (taps < stretch.before))
-    weights = np.nan_to_num(weights / weights.sum(0))
-
-    def share(positions: Array, weight: Array) -> Tensor:
-        pixels = x.take(stretch.axis, np.clip(positions, 0, stretch.before - 1))
-        factors = x.lift(weight).along(stretch.axis, x.rank)
-        if node.flag("antialias") and not weight.all():
-            # A filter's width varies with its position, and a pixel beyond it may be infinite.
-            pixels = fn.where(factors.equals(0), 0, pixels)
-        return pixels * factors
-
-    return reduce(Tensor.__add__, map(share, taps, weights))
-
-
-def _cubic_weights(d: Array, a: float) -> Array:
-    """Keys' cubic convolution kernel, at distances d."""
-    near = ((a + 2) * d - (a + 3)) * d * d + 1
-    far = a * (((d - 5) * d + 8) * d - 4)
-    return np.where(d <= 1, near, np.where(d < 2, far, 0))
+    return blend(
+        x,
+        stretch.axis,
+        sources,
+        cubic=node.real("cubic_coeff_a") if node.text("mode") == "cubic" else None,
+        antialias=stretch.scale if node.flag("antialias") else None,
+        exclude_outside=node.flag("exclude_outside"),
+    )

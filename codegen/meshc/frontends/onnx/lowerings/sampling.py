@@ -1,123 +1,44 @@
-"""Reading images between their pixels, at coordinates that are data."""
+"""Ops that read images between their pixels, at coordinates that are data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import reduce
-from itertools import product
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
 from meshc.frontends.common import functions as fn
-from meshc.frontends.common.dtypes import I64, precise
-from meshc.frontends.common.indexing import flat_position
-from meshc.frontends.common.limits import check_table_size, check_trip_count
+from meshc.frontends.common.limits import check_table_size
+from meshc.frontends.common.sampling import (
+    Tap,
+    cubic_taps,
+    interpolate,
+    linear_taps,
+    nearest_taps,
+    sample_grid,
+    weighted_pixels,
+    zero_outside,
+)
 from meshc.frontends.common.tensor import Tensor
+from meshc.frontends.common.windows import tap_grid
 from meshc.frontends.onnx.lowerings import windows
 from meshc.frontends.onnx.node import Node, lowers
 from meshc.ir.arrays import Array
 from meshc_dialects import meshc as ops
 
-
-class Tap(NamedTuple):
-    """A whole pixel along one dimension, and its share in the result.
-
-    Where `counts` is false the tap gives 0, whatever the nearest pixel holds.
-    """
-
-    pixel: Tensor
-    weight: Tensor
-    counts: Tensor | None = None
-
-
-def _nearest_taps(at: Tensor) -> list[Tap]:
-    return [Tap(fn.rint(at), at.lift(1))]
-
-
-def _linear_taps(at: Tensor) -> list[Tap]:
-    left = fn.floor(at)
-    fraction = at - left
-    return [Tap(left, 1 - fraction), Tap(left + 1, fraction)]
-
-
-def _cubic_taps(at: Tensor) -> list[Tap]:
-    """Keys' kernel with a = -0.75, in its factored form."""
-    left = fn.floor(at)
-    t = at - left
-    u = 1 - t
-    return [
-        Tap(left - 1, t * u * u * -0.75),
-        Tap(left, (t * 1.25 - 2.25) * t * t + 1),
-        Tap(left + 1, (u * 1.25 - 2.25) * u * u + 1),
-        Tap(left + 2, u * t * t * -0.75),
-    ]
-
-
-def _zero_outside(tap: Tap, size: int) -> Tap:
-    return tap._replace(counts=(tap.pixel >= 0) & (tap.pixel < size))
-
-
-def _weighted_pixels(x: Tensor, images: Tensor, taps: Sequence[Sequence[Tap]]) -> list[Tensor]:
-    """The terms of an interpolation, each with the taps' shape and then the channels."""
-    check_trip_count(prod(len(along) for along in taps))
-    table = fn.to_pixels(x).flatten(0, 2)
-    indices = [
-        [tap._replace(pixel=fn.clip(tap.pixel.astype(I64), 0, size - 1)) for tap in along]
-        for along, size in zip(taps, x.shape[2:], strict=True)
-    ]
-
-    def term(corner: Sequence[Tap]) -> Tensor:
-        rows = flat_position([images, *(tap.pixel for tap in corner)], (x.shape[0], *x.shape[2:]))
-        weight = reduce(Tensor.__mul__, (tap.weight for tap in corner))
-        share = table.take(0, rows) * weight.unsqueeze(-1)
-        conditions = [tap.counts for tap in corner if tap.counts is not None]
-        if not conditions:
-            return share
-        return fn.where(reduce(Tensor.__and__, conditions).unsqueeze(-1), share, 0)
-
-    return [term(corner) for corner in product(*indices)]
-
-
-def _interpolate(x: Tensor, images: Tensor, taps: Sequence[Sequence[Tap]]) -> Tensor:
-    return reduce(Tensor.__add__, _weighted_pixels(x, images, taps))
-
-
 _TAPS: dict[str, Callable[[Tensor], list[Tap]]] = {
-    "bicubic": _cubic_taps,
-    "bilinear": _linear_taps,
-    "cubic": _cubic_taps,
-    "linear": _linear_taps,
-    "nearest": _nearest_taps,
+    "bicubic": cubic_taps,
+    "bilinear": linear_taps,
+    "cubic": cubic_taps,
+    "linear": linear_taps,
+    "nearest": nearest_taps,
 }
 
 
 @lowers("GridSample")
 def grid_sample(node: Node) -> Tensor:
-    grid = node[1]
-    x = node[0].astype(np.promote_types(precise(node[0].dtype), precise(grid.dtype)))
-    if grid.shape[-1] != x.rank - 2 or grid.shape[0] != x.shape[0]:
-        raise ValueError("the grid needs a coordinate for each spatial dimension of each image")
-
-    # The grid lists the innermost coordinate first.
-    points = grid.astype(x.dtype).flatten(1, -1)
-    taps = [_grid_taps(node, points.at(-1, -1 - i), size) for i, size in enumerate(x.shape[2:])]
-    samples = _interpolate(x, fn.iota(x, x.shape[0]).unsqueeze(1), taps)
-    return fn.from_pixels(samples, grid.shape[1:-1]).astype(node[0].dtype)
-
-
-def _grid_taps(node: Node, coordinate: Tensor, size: int) -> list[Tap]:
-    low, span = (0, size - 1) if node.flag("align_corners") else (-0.5, size)
-    taps = node.choice("mode", _TAPS)((coordinate + 1) * (span / 2) + low)
-
-    def reflected(pixel: Tensor) -> Tensor:
-        return span + low - abs((pixel - low) % max(2 * span, 1) - span)
-
     padding = node.one_of("padding_mode", "zeros", "border", "reflection")
-    if padding == "zeros":
-        return [_zero_outside(tap, size) for tap in taps]
-    if padding == "reflection":
-        return [Tap(reflected(tap.pixel), tap.weight) for tap in taps]
-    return [Tap(fn.clip(tap.pixel, 0, size - 1), tap.weight) for tap in taps]
+    taps, aligned = node.choice("mode", _TAPS), node.flag("align_corners")
+    return sample_grid(node[0], node[1], taps, padding, align_corners=aligned)
 
 
 @lowers("AffineGrid")
@@ -153,14 +74,14 @@ def roi_align(node: Node) -> Tensor:
         at = start + extent * x.lift(fractions).along(axis, 3)
 
         near = (at >= -1) & (at <= size)
-        clamped = _linear_taps(fn.clip(at, 0, size - 1))
+        clamped = linear_taps(fn.clip(at, 0, size - 1))
         return [tap._replace(counts=near) for tap in clamped]
 
     images = fn.checked_index(node[2], x.shape[0]).along(0, 3)
     grid = [taps(1, height, x.shape[2], 1), taps(0, width, x.shape[3], 2)]
     average = node.one_of("mode", "avg", "max") == "avg"
 
-    values = reduce(Tensor.__add__ if average else fn.maximum, _weighted_pixels(x, images, grid))
+    values = reduce(Tensor.__add__ if average else fn.maximum, weighted_pixels(x, images, grid))
     bins = values.unflatten(2, width, samples).unflatten(1, height, samples)
     pooled = (fn.mean if average else fn.largest)(bins, 2, 4).squeeze(2, 4)
     return pooled.moveaxis(-1, 1).astype(node[0].dtype)
@@ -185,11 +106,11 @@ def _deformed_patches(node: Node, window: ops.Window) -> Tensor:
     offsets = fn.widened(node[2]).reshape(lanes, prod(window.kernel), rank, -1)
 
     taps = []
-    for axis, (size, pixels) in enumerate(zip(window.image, windows.tap_grid(window), strict=True)):
-        taps.append([_zero_outside(t, size) for t in _linear_taps(offsets.at(2, axis) + pixels)])
+    for axis, (size, pixels) in enumerate(zip(window.image, tap_grid(window), strict=True)):
+        taps.append([zero_outside(t, size) for t in linear_taps(offsets.at(2, axis) + pixels)])
 
     planes = x.reshape(lanes, -1, *window.image)
-    patches = _interpolate(planes, fn.iota(x, lanes).along(0, 3), taps)
+    patches = interpolate(planes, fn.iota(x, lanes).along(0, 3), taps)
     if mask is not None:
         patches = patches * fn.widened(mask).reshape(*patches.shape[:-1], 1)
     return patches.moveaxis(-1, 1).astype(node[0].dtype)
