@@ -11,9 +11,10 @@ from meshc.ir.provenance import donated_inputs
 from meshc.ir.regions import enclosing
 from meshc.ir.traits import has_formula, only_moves_values
 from meshc.options import Options
+from meshc.passes.graph.parameters import assume_parameters
 from meshc.passes.graph.state_patterns import state_tensors
 from meshc.report.figures import Hint
-from meshc.report.state_options import Ports
+from meshc.report.state_options import Ports, amount_of
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import SpecOp, is_float, type_of
 
@@ -31,7 +32,11 @@ class StateSurvey:
         self._options, self._takes_donations = options, takes_donations
 
     def inspect(self, program: Program) -> list[str]:
-        """Gives the entries of `--state` for the donated inputs that no option speaks of."""
+        """Gives the entries of `--state` for the donated inputs that no option speaks of.
+
+        The inputs that the model calls parameters become weights without values.
+        """
+        weights = assume_parameters(program, self._options.state, self._options.resident)
         kept = state_tensors(program, self._options.state, self._options.resident)
         requests = []
 
@@ -49,6 +54,7 @@ class StateSurvey:
                 requests.append("=".join(program.qualified(function, x) for x in (name, output)))
 
             taken = [_donation_hint(ports, donated)] if donated else []
+            taken += [_parameter_hint(weights[function])] if weights[function] else []
             self.hints[function.name] = [*taken, *_hints(ports, inputs, outputs)]
         return requests
 
@@ -58,6 +64,14 @@ def _donation_hint(ports: Ports, donated: Mapping[str, str]) -> Hint:
         f"Took JAX's donated arguments as state ({ports.amount(donated)}), unless you give "
         "--ignore-donation. To compile the same program, add",
         ports.state_options(donated, is_shared=False),
+    )
+
+
+def _parameter_hint(weights: Mapping[str, SSAValue]) -> Hint:
+    return Hint(
+        f"Took the model's parameters as weights ({amount_of(weights.values())}), which are laid "
+        "out at compile time, unless --resident names them. To compile the same program, add",
+        "--parameters VALUES.npz",
     )
 
 

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from math import prod
 
+from xdsl.ir import SSAValue
+
 from meshc.ir.arrays import numpy_dtype
 from meshc.ir.function import Function
 from meshc.ir.program import Program
@@ -33,9 +35,7 @@ class Ports:
         return next(iter(self._aliases[name]), name)
 
     def amount(self, names: Collection[str]) -> str:
-        types = [type_of(self.inputs[name]) for name in names]
-        total = sum(prod(each.shape) * numpy_dtype(each.element).itemsize for each in types)
-        return f"{counted(len(names), 'tensor')}, {size(total)}"
+        return amount_of([self.inputs[name] for name in names])
 
     def state_options(self, pairs: Mapping[str, str], *, is_shared: bool = True) -> str:
         """Outputs that have only a position mean something else in each function."""
@@ -71,6 +71,12 @@ class Ports:
     def _matching(self, pattern: str) -> dict[str, tuple[str, ...]]:
         spellings = (each for name in self.inputs for each in (name, *self._aliases[name]))
         return {each: texts for each in spellings if (texts := match(pattern, each)) is not None}
+
+
+def amount_of(values: Collection[SSAValue]) -> str:
+    types = map(type_of, values)
+    total = sum(prod(each.shape) * numpy_dtype(each.element).itemsize for each in types)
+    return f"{counted(len(values), 'tensor')}, {size(total)}"
 
 
 def _wildcards(name: str, output: str) -> Iterator[tuple[str, str]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from meshc.errors import MeshcError, did_you_mean
+from meshc.ir.declared_state import declared_state
 from meshc.ir.function import Function
 from meshc.ir.paths import dotted
 from meshc.ir.program import Program
@@ -28,7 +29,37 @@ class _Port:
 def state_tensors(
     program: Program, state: Sequence[str], resident: Sequence[str]
 ) -> list[StateTensor]:
-    """In the order of the inputs. A pattern that starts with FUNCTION/ is for that one alone."""
+    """Those that the options name and those that the model declares, in the order of the inputs."""
+    tensors = _requested(program, state, resident)
+    for function in program.functions:
+        inputs = function.inputs
+        for name, output in declared_state(function).items():
+            if name in inputs:
+                tensors.add_declared(_Port(function, name), output)
+    return tensors.in_order()
+
+
+def requested_tensors(
+    program: Program, state: Sequence[str], resident: Sequence[str]
+) -> list[StateTensor]:
+    """Only those that the options name."""
+    return _requested(program, state, resident).in_order()
+
+
+def inputs_named(
+    program: Program, spellings: Iterable[str], option: str
+) -> Iterator[tuple[str, Function, str]]:
+    """Each name or path with the input that it stands for, in each function that has it."""
+    inputs = _Spellings(program, {each: each.inputs for each in program.functions})
+    for spelling in spellings:
+        if not (ports := inputs.ports.get(spelling) or inputs.ports.get(dotted(spelling))):
+            hint = inputs.hint(spelling, "inputs")
+            raise MeshcError(f"{option}: there is no input '{spelling}'{hint}")
+        yield from ((spelling, port.function, port.name) for port in ports)
+
+
+def _requested(program: Program, state: Sequence[str], resident: Sequence[str]) -> "_Tensors":
+    """A pattern that starts with FUNCTION/ is for that one alone."""
     inputs = _Spellings(program, {each: each.inputs for each in program.functions})
     outputs = _Spellings(program, {each: each.outputs for each in program.functions})
     tensors = _Tensors(program)
@@ -59,7 +90,7 @@ def state_tensors(
                         f"--state {text}: '{spelling}' is overwritten by '{other}' already; "
                         "give each input one output"
                     )
-    return tensors.in_order()
+    return tensors
 
 
 def match(pattern: str, name: str) -> tuple[str, ...] | None:
@@ -144,6 +175,15 @@ class _Tensors:
                     "apart; call each tensor by one name in all of them"
                 )
         return tensor
+
+    def add_declared(self, port: _Port, output: str) -> None:
+        """Adds state of the model's own, which stays apart from that of other functions."""
+        function = port.function
+        tensor = self._by_port.get(port) or self.of(
+            self._program.qualified(function, port.name), [port]
+        )
+        if output and all(each.outputs.get(function) != output for each in self._by_port.values()):
+            tensor.outputs.setdefault(function, output)
 
     def in_order(self) -> list[StateTensor]:
         ports = (_Port(each, name) for each in self._program.functions for name in each.inputs)
