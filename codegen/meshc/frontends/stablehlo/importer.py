@@ -1,7 +1,7 @@
 """Walks blocks, and hands each op to its lowering."""
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -16,9 +16,8 @@ from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.common.unrolling import Unrolling
 from meshc.frontends.stablehlo.attributes import dtype_of, members_of, shape_of
 from meshc.frontends.stablehlo.locations import Names
-from meshc.frontends.stablehlo.lowerings import LOWERINGS
 from meshc.frontends.stablehlo.meshes import Mesh
-from meshc.frontends.stablehlo.node import MAPPABLE, Node
+from meshc.frontends.stablehlo.node import MAPPABLE, Lowering, Node
 from meshc.frontends.stablehlo.shardings import hinted, result_annotations
 from meshc.frontends.stablehlo.structure import body_of, functions_of, ops_in
 from meshc.ir.builder import Builder
@@ -33,6 +32,7 @@ class Importer:
     builder: Builder
     names: Names
     unrolling: Unrolling
+    lowerings: Mapping[str, Lowering]
 
     @cached_property
     def functions(self) -> dict[str, ir.Operation]:
@@ -110,7 +110,7 @@ class Scope:
     def _results_of(self, node: Node) -> list[Tensor]:
         types = [type for result in node.op.results for type in members_of(result.type)]
         declared = [(shape_of(type), dtype_of(type)) for type in types]
-        if all(0 in shape for shape, _ in declared):
+        if declared and all(0 in shape for shape, _ in declared):
             return [node.constant(np.empty(shape, dtype)) for shape, dtype in declared]
 
         kind = node.kind
@@ -120,7 +120,7 @@ class Scope:
                 "scalars; move it out"
             )
 
-        lowered = LOWERINGS[kind](node)
+        lowered = self.importer.lowerings[kind](node)
         results = [lowered] if isinstance(lowered, Tensor) else list(lowered)
         if not self.mapped and [(x.shape, x.dtype) for x in results] != declared:
             raise ValueError(f"it gives ({_describe(results)}), which is not what it declares")

@@ -16,6 +16,7 @@ from meshc.frontends.stablehlo.expansion import expand_derived_ops
 from meshc.frontends.stablehlo.importer import Importer, Scope
 from meshc.frontends.stablehlo.interface import Input, find_inputs
 from meshc.frontends.stablehlo.locations import Names
+from meshc.frontends.stablehlo.lowerings import LOWERINGS
 from meshc.frontends.stablehlo.meshes import Mesh, implied_mesh
 from meshc.frontends.stablehlo.paths import result_paths, unlike
 from meshc.frontends.stablehlo.refinement import with_static_shapes
@@ -71,7 +72,7 @@ def read_static_module(
 
 def _import_module(module: ir.Module, inputs: list[Input], *, unroll: bool) -> Program:
     names = Names(module)
-    require_support(module, names)
+    require_support(module, names, LOWERINGS)
     check_groups(module, names)
 
     program = Program.empty()
@@ -91,10 +92,8 @@ def _import_module(module: ir.Module, inputs: list[Input], *, unroll: bool) -> P
             node = main.node_of(input.name)
             arguments.append(annotated(Tensor(builder, value), node, "arg", len(arguments)))
 
-    scope = Scope(
-        Importer(module, builder, names, Unrolling(builder, always=unroll)), _outer_mesh(module)
-    )
-    results = scope.run(body_of(function), arguments)
+    importer = Importer(module, builder, names, Unrolling(builder, always=unroll), LOWERINGS)
+    results = Scope(importer, _outer_mesh(module)).run(body_of(function), arguments)
     if not results:
         raise MeshcError("the module's main function returns nothing; return what it computes")
 

@@ -135,7 +135,11 @@ def reduce_scatter(node: Node) -> list[Tensor]:
 
 @lowers("all_to_all")
 def all_to_all(node: Node) -> list[Tensor]:
-    split, concat = node.integer("split_dimension"), node.integer("concat_dimension")
+    return exchanged(node, node.integer("split_dimension"), node.integer("concat_dimension"))
+
+
+def exchanged(node: Node, split: int, concat: int) -> list[Tensor]:
+    """An all-to-all of each operand, within the node's `replica_groups`."""
     listed = _listed_groups(node)
     return _on_each(node, ops.AllToAllOp, listed, split_axis=split, concat_axis=concat)
 

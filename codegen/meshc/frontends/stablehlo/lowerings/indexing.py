@@ -108,8 +108,12 @@ def window_positions(
 
 @lowers("gather")
 def gather(node: Node) -> Tensor:
+    return slices_at(node, stablehlo.GatherDimensionNumbers(node.attribute("dimension_numbers")))
+
+
+def slices_at(node: Node, numbers: stablehlo.GatherDimensionNumbers) -> Tensor:
+    """The slices of a node's first operand that start at the indices in its second."""
     x, sizes = node[0], node.integers("slice_sizes")
-    numbers = stablehlo.GatherDimensionNumbers(node.attribute("dimension_numbers"))
     batching = zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims, strict=True)
     batch, given = index_components(
         node[1], numbers.index_vector_dim, numbers.start_index_map, list(batching)

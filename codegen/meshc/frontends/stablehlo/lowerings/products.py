@@ -30,7 +30,11 @@ def _working_type(dtypes: set[DType], result: DType) -> DType:
 
 @lowers("dot_general")
 def dot_general(node: Node) -> Tensor:
-    numbers = stablehlo.DotDimensionNumbers(node.attribute("dot_dimension_numbers"))
+    return dot(node, stablehlo.DotDimensionNumbers(node.attribute("dot_dimension_numbers")))
+
+
+def dot(node: Node, numbers: stablehlo.DotDimensionNumbers) -> Tensor:
+    """The product of a node's two operands over the given dimensions."""
     a, b = _factors(node)
     batch = numbers.lhs_batching_dimensions
     shared = [*batch, *numbers.lhs_contracting_dimensions]
