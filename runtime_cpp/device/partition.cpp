@@ -29,6 +29,16 @@ CoreGroup group_of(std::span<const Place> places, int width, Int first, Int stri
   return {requester.row * width + requester.column, top * width + left, bottom * width + right};
 }
 
+/// Fails unless a schedule's list of cores is empty or gives each block a core of its own.
+void check_cores(Ints cores, Int blocks) {
+  std::ranges::sort(cores);
+  const bool repeats = std::ranges::adjacent_find(cores) != cores.end();
+  if (!cores.empty() && (std::ssize(cores) != blocks || repeats)) {
+    fail("the schedule has ", blocks, " blocks for the cores ", to_string(cores),
+         "; list a different core for each block");
+  }
+}
+
 }  // namespace
 
 std::vector<Assignment> partition(const Chip& chip, const Schedule& schedule,
@@ -48,10 +58,14 @@ std::vector<Assignment> partition(const Chip& chip, const Schedule& schedule,
     return {};
   }
 
+  check_cores(schedule.cores, down * across);
+
   const auto width = static_cast<int>(chip.grid.columns);
   std::vector<Place> places(down * across);
   for (Int position = 0; position < down * across; ++position) {
-    const int core = core_at(chip, grid, schedule.orientation, position);
+    const int core = schedule.cores.empty() ? core_at(chip, grid, schedule.orientation, position)
+                                            : core_at(chip, grid, ShardOrientation::RowMajor,
+                                                      schedule.cores[position]);
     places[position] = {core / width, core % width};
   }
 

@@ -41,6 +41,29 @@ def pages_of(tensor: NDArray[Any], layout: ops.TileLayout) -> Iterator[Pages]:
             yield _encode(piece.reshape(-1, piece.shape[-1]), layout.format)
 
 
+def bands_of(
+    tensor: NDArray[Any], layout: ops.TileLayout, page_bytes: int
+) -> Iterator[list[Pages]]:
+    """The bytes that each shard of a width-sharded tensor holds, some rows of pages at a time."""
+    assert layout.shard is not None
+    width, shard = ops.storage_width(tensor.shape, layout), layout.shard.width
+
+    for pages in pages_of(tensor, layout):
+        if layout.page == ops.PageLayout.Tile:
+            rows = widened(pages, page_bytes).reshape(-1, width // TILE * page_bytes)
+            size = room = shard // TILE * page_bytes
+        else:
+            rows, size, room = pages, shard * pages.shape[1] // width, page_bytes
+        starts = range(0, rows.shape[1], size)
+        yield [np.ascontiguousarray(widened(rows[:, at : at + size], room)) for at in starts]
+
+
+def widened(pages: Pages, size: int) -> Pages:
+    """Pads each page with zeros up to a size."""
+    missing = size - pages.shape[1]
+    return np.pad(pages, ((0, 0), (0, missing))) if missing else pages
+
+
 def _pieces(matrices: NDArray[Any], side: int) -> Iterator[NDArray[Any]]:
     """Cuts matrices into pieces of whole pages: several small ones, or a band of a large one."""
     count, rows, columns = matrices.shape

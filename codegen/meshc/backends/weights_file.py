@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meshc.backends.laid_out import LaidOutProgram, layout_of
-from meshc.backends.pages import Pages, pages_of
+from meshc.backends.pages import Pages, bands_of, pages_of, widened
 from meshc.ir.placement import addresses_of
 from meshc.ir.shards import shards_of
 from meshc_dialects import meshc as ops
@@ -38,21 +38,35 @@ class _BankImages:
     def end(self) -> int:
         return self.start + self.banks * self.stride
 
-    def write(self, pieces: Iterable[Pages], address: int, page_bytes: int) -> int:
-        """Deals a tensor's pages to the banks in turn, and gives their checksum."""
-        first = checksum = 0
-        for pages in pieces:
-            if pages.shape[1] < page_bytes:
-                pages = np.pad(pages, ((0, 0), (0, page_bytes - pages.shape[1])))
+    def write(
+        self, values: NDArray[Any], layout: ops.TileLayout, address: int, page_bytes: int
+    ) -> int:
+        """Puts a tensor's pages into their banks, and gives their checksum."""
+        if layout.shard is None:
+            return self._interleave(pages_of(values, layout), address, page_bytes)
 
+        first = checksum = 0
+        for bands in bands_of(values, layout, page_bytes):
+            for bank, band in enumerate(bands):
+                self._put(bank, address + first, band)
+                checksum = zlib.crc32(band.data, checksum)
+            first += bands[0].size
+        return checksum
+
+    def _interleave(self, pieces: Iterable[Pages], address: int, page_bytes: int) -> int:
+        first = checksum = 0
+        for pages in (widened(piece, page_bytes) for piece in pieces):
             for index in range(min(self.banks, len(pages))):
                 slot, bank = divmod(first + index, self.banks)
-                self.file.seek(self.start + bank * self.stride + address + slot * page_bytes)
-                self.file.write(np.ascontiguousarray(pages[index :: self.banks]).data)
+                self._put(bank, address + slot * page_bytes, pages[index :: self.banks])
 
             first += len(pages)
             checksum = zlib.crc32(np.ascontiguousarray(pages).data, checksum)
         return checksum
+
+    def _put(self, bank: int, address: int, pages: Pages) -> None:
+        self.file.seek(self.start + bank * self.stride + address)
+        self.file.write(np.ascontiguousarray(pages).data)
 
 
 def _is_finite(values: NDArray[Any]) -> bool:
@@ -83,11 +97,11 @@ def write_weights(program: LaidOutProgram, path: Path) -> int:
             for chips, values in shards_of(weight.recipe, program.store, program.submesh):
                 are_finite = are_finite and _is_finite(values)
                 if 0 in chips:
-                    checksum = common.write(pages_of(values, layout), address, page_bytes)
+                    checksum = common.write(values, layout, address, page_bytes)
                     digest.update(f";{address} {page_bytes} {type.shape} {checksum}".encode())
                 elif size > 0:
                     own = _BankImages(file, end, banks, size)
-                    checksum = own.write(pages_of(values, layout), 0, page_bytes)
+                    checksum = own.write(values, layout, 0, page_bytes)
                     digest.update(f",{chips} {checksum}".encode())
                     directory += [struct.pack("<4Q", address, each, end, size) for each in chips]
                     end = ops.round_up(own.end, _HOST_PAGE_BYTES)
