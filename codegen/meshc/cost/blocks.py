@@ -61,6 +61,9 @@ class Blocks:
 
         position = np.arange(self.down * self.across)
         self.core = cores_at(position, split.grid, split.orientation, chip_grid)
+        if split.cores:
+            listed = np.array(split.cores)
+            self.core = cores_at(listed, split.grid, ShardOrientation.RowMajor, chip_grid)
         self.first_row = position // self.across * split.rows
         self.first_column = position % self.across * split.columns
         self.rows = np.minimum(split.rows, tiles.rows - self.first_row)

@@ -61,9 +61,13 @@ class Split:
     columns: int
     orientation: ShardOrientation = ShardOrientation.RowMajor
 
+    cores: tuple[int, ...] = ()
+    """The core of each block, counted along the grid's rows, if they are not dealt in order."""
+
     @classmethod
     def of(cls, schedule: Schedule) -> "Split":
-        return cls(schedule.grid, schedule.block_rows, schedule.block_columns, schedule.orientation)
+        block = schedule.block_rows, schedule.block_columns
+        return cls(schedule.grid, *block, schedule.orientation, schedule.cores)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ This follows runtime_cpp/device: storage.cpp for where pages lie, and noc.cpp fo
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -130,8 +131,12 @@ class Network:
         memories = _totals(source, size, len(self._x))[:, self.cores :]
         return np.hstack([_totals(touches.core, count, self.cores), moved, links, memories])
 
+    def routes_from_banks(self) -> Floats:
+        bank, core = np.divmod(np.arange(self.banks * self.cores)[:, None], self.cores)
+        links = self._routes(self.cores + bank, self._x[core], self._y[core], np.ones(core.shape))
+        return links.reshape(self.banks, self.cores, -1)
+
     def _links(self, touches: Touches, source: Ints, size: Floats, asked: Floats) -> Floats:
-        """A transfer runs along the source's row and then down the destination's column."""
         xs, ys = self._x[: self.cores], self._y[: self.cores]
         tree = None
         if touches.group is not None:
@@ -139,12 +144,15 @@ class Network:
             xs, ys = (side.min(axis=1) for side in corners)
             tree = self._branches(asked, xs, ys, *(side.max(axis=1) for side in corners))
 
-        x, y = xs[touches.core], ys[touches.core]
+        links = self._routes(source, xs[touches.core], ys[touches.core], size)
+        return links if tree is None else links + tree
+
+    def _routes(self, source: Ints, x: Ints, y: Ints, size: Floats) -> Floats:
+        """A transfer runs along the source's row and then down the destination's column."""
         from_x, from_y = self._x[source], self._y[source]
         along_x = _around(from_y, from_x, x, size, self.rows, self.columns)
         along_y = _around(x, from_y, y, size, self.columns, self.rows)
-        links = np.hstack([along_x, along_y])
-        return links if tree is None else links + tree
+        return np.hstack([along_x, along_y])
 
     def _branches(self, size: Floats, left: Ints, top: Ints, right: Ints, bottom: Ints) -> Floats:
         """A multicast goes on along the top of its rectangle, and down each of its columns."""
@@ -154,6 +162,12 @@ class Network:
             along_x[top[core], left[core] : right[core]] += size[core]
             along_y[left[core] : right[core] + 1, top[core] : bottom[core]] += size[core]
         return np.concatenate([along_x.ravel(), along_y.ravel()])
+
+
+@lru_cache(maxsize=8)
+def routes_from_banks(chip: Chip) -> Floats:
+    """By DRAM bank, core and link: 1 if the core's reads from the bank cross the link."""
+    return Network(chip).routes_from_banks()
 
 
 def _around(line: Ints, start: Ints, end: Ints, size: Floats, lines: int, length: int) -> Floats:

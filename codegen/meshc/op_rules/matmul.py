@@ -40,6 +40,10 @@ class Matmul(Contraction[ops.MatmulOp]):
     def is_layer(self) -> bool:
         return self.shapes[0][-1] > LONGEST_POINT
 
+    @property
+    def streamed_operand(self) -> int | None:
+        return None if any(0 in shape for shape in self.shapes) else 1
+
     def work_split(self, mirrored: Split, grid: Grid) -> Split:
         """Divides the result over all cores, if the mirrored split leaves it on few.
 

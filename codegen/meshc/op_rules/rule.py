@@ -210,6 +210,11 @@ class Rule(Generic[Op]):
         """The blocks to work in, given those that mirror the result's shards."""
         return mirrored
 
+    @property
+    def streamed_operand(self) -> int | None:
+        """The operand of which a core reads just its block's columns, and so perhaps one bank."""
+        return None
+
     # Steps and working buffers
 
     @property

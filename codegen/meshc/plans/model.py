@@ -8,6 +8,7 @@ from meshc.errors import MeshcError
 from meshc_dialects.meshc import Grid, ShardOrientation
 
 VERSION = 1
+NEAR_BANKS = "near_banks"
 
 Progress = Callable[[str, int, int], None]
 """Takes what is being planned, the steps done, and the steps in all."""
@@ -66,11 +67,17 @@ class OpDecision(Decision):
     reshards: Mapping[int, str] = field(default_factory=dict)
     """The layouts into which operands, counted from 0, are copied before the op reads them."""
 
+    weight: str | None = None
+    """The layout of a matmul's weight, as `--layout` spells it."""
+
     block: tuple[int, int] | None = None
     """The rows and columns of result tiles that one core computes."""
 
     grid: Grid | None = None
     orientation: ShardOrientation | None = None
+
+    near_banks: bool = False
+    """Whether the blocks go to the cores next to the weight's banks, and not to a grid in order."""
 
     step: tuple[int, int, int] | None = None
     """The tile rows, columns and depth that a contraction multiplies at a time."""

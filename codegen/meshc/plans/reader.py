@@ -6,13 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from meshc.plans.model import VERSION, MeshDecision, MeshPlan, OpDecision, Plan
+from meshc.plans.model import NEAR_BANKS, VERSION, MeshDecision, MeshPlan, OpDecision, Plan
 from meshc.targets import values
 from meshc.targets.entries import Entry, read_entries
 from meshc_dialects.meshc import ShardOrientation
 
 _EXAMPLE = "`meshc report MODEL --save-plan FILE` writes a complete file"
 _IDENTITY = ("op", "shape")
+_OP_KEYS = ("layout", "reshard", "weight", "block", "grid", "orientation", "cores", "step")
 _SIZES = re.compile(r"\s*[x\u00d7*,]\s*")
 _ORIENTATIONS = {str(case): case for case in ShardOrientation}
 _LARGEST = 2**62
@@ -54,15 +55,17 @@ def _mesh_op(name: str, entry: Entry, origin: str) -> MeshDecision:
 
 
 def _op(name: str, entry: Entry, origin: str) -> OpDecision:
-    fields = _fields(
-        entry, (*_IDENTITY, "layout", "reshard", "block", "grid", "orientation", "step")
-    )
+    fields = _fields(entry, (*_IDENTITY, *_OP_KEYS))
     chosen = _identity(fields)
 
     if "layout" in fields:
         chosen["layouts"] = tuple(layout.text for layout in fields["layout"].items)
     if "reshard" in fields:
         chosen["reshards"] = _reshards(fields["reshard"])
+    if "weight" in fields:
+        chosen["weight"] = fields["weight"].text
+    if "cores" in fields:
+        chosen["near_banks"] = values.word(fields["cores"], [NEAR_BANKS]) == NEAR_BANKS
     if "block" in fields:
         chosen["block"] = _sizes(fields["block"], "2x4", count=2)
     if "grid" in fields:

@@ -6,7 +6,16 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from meshc.plans.model import VERSION, Decision, Explained, MeshPlan, OpDecision, Plan, Rival
+from meshc.plans.model import (
+    NEAR_BANKS,
+    VERSION,
+    Decision,
+    Explained,
+    MeshPlan,
+    OpDecision,
+    Plan,
+    Rival,
+)
 from meshc.writing import replacing
 from meshc_dialects.meshc import ShardOrientation
 
@@ -53,6 +62,8 @@ def _op_fields(decision: OpDecision) -> Iterator[str]:
         yield f"layout: {decision.layouts[0]}"
     elif decision.layouts:
         yield f"layout: {json.dumps(decision.layouts)}"
+    if decision.weight:
+        yield f"weight: {decision.weight}"
 
     if decision.block:
         yield f"block: {_sizes(decision.block)}"
@@ -60,6 +71,8 @@ def _op_fields(decision: OpDecision) -> Iterator[str]:
         yield f"grid: {_sizes((decision.grid.rows, decision.grid.columns))}"
     if decision.orientation == ShardOrientation.ColMajor:
         yield f"orientation: {decision.orientation}"
+    if decision.near_banks:
+        yield f"cores: {NEAR_BANKS}"
     if decision.step:
         yield f"step: {_sizes(decision.step)}"
 

@@ -65,6 +65,9 @@ def _rows(decisions: Iterable[Kind], describe: Callable[[Kind], str]) -> list[Ro
 def _describe(decision: OpDecision) -> str:
     parts = [f"operand {number} copied to {spec}" for number, spec in decision.reshards.items()]
     parts += decision.layouts
+    if decision.weight:
+        near = ", read near its banks" if decision.near_banks else ""
+        parts.append(f"weight in {decision.weight}{near}")
     for name, sizes in (("block", decision.block), ("step", decision.step)):
         if sizes:
             parts.append(f"{name} {'x'.join(map(str, sizes))}")

@@ -14,6 +14,7 @@ from meshc.ir.program import Program
 from meshc.ir.tile_layouts import HOST, layout_of
 from meshc.ir.traits import overwritten_operand
 from meshc.passes.tile.attach_target import chip_of
+from meshc.passes.tile.layouts.search.bands import winning_bands
 from meshc.passes.tile.layouts.search.explanation import decisions_of
 from meshc.passes.tile.layouts.search.given import Given
 from meshc.passes.tile.layouts.search.problem import Choice, Problem
@@ -88,10 +89,12 @@ class _Planner:
         self.search: Search | None = None
 
     def run(self) -> None:
-        choice = start = self.given.start(min(self.level, 1))
         if self.searches:
+            start = self.given.start_with(winning_bands(self.problem, self.given.fixed))
             choice = self._best(start, start)
             choice = self._with_reshards(start, choice) if self.may_reshard else choice
+        else:
+            choice = self.given.start(min(self.level, 1))
         choice = self._completed(choice)
 
         if self.planning.explains:

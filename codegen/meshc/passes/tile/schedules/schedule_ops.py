@@ -80,4 +80,5 @@ def _schedules(rule: Rule[Any], split: Split, choices: Iterable[Steps]) -> Itera
                 step_columns=steps.columns,
                 step_depth=steps.depth,
                 orientation=split.orientation,
+                cores=split.cores,
             )

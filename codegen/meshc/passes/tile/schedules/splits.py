@@ -8,6 +8,7 @@ from meshc.cost.tiles import Preference, Split, Tiles, block_sizes, first_cores
 from meshc.ir.tile_layouts import DRAM, core_count, layout_of
 from meshc.ir.traits import is_pointwise
 from meshc.op_rules import rule_of
+from meshc.passes.tile.schedules.near_banks import near_banks, streamed_band
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import (
@@ -41,8 +42,12 @@ def split_for(op: SpecOp, chip: Chip) -> Split:
 
 
 def work_split_for(op: SpecOp, chip: Chip) -> Split:
-    """Follows `split_for`, unless the op's rule knows blocks that are better to work in."""
-    return rule_of(op).work_split(split_for(op, chip), chip.grid)
+    """Follows `split_for`, unless the op's rule or a weight's banks call for other blocks."""
+    rule = rule_of(op)
+    split = rule.work_split(split_for(op, chip), chip.grid)
+    if (band := streamed_band(op)) and split.rows >= rule.result.rows:
+        return near_banks(rule.result, split.columns, band, chip)
+    return split
 
 
 @lru_cache(maxsize=1024)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from heapq import heapreplace
 from itertools import islice, zip_longest
 from math import prod
+from typing import NamedTuple
 
 from meshc.cost.model import Layouts, OpCosts
 from meshc.cost.tiles import Preference, Split, Tiles
@@ -13,16 +14,16 @@ from meshc.ir.tile_layouts import DRAM, HOST, interleaved
 from meshc.op_rules import rule_of
 from meshc.passes.tile.layouts.search.problem import Choice, Problem, Site
 from meshc.passes.tile.layouts.search.schedules import Schedules, Step
-from meshc.passes.tile.layouts.search.splits import all_splits, has_shards, placing
+from meshc.passes.tile.layouts.search.splits import RANKED_SPLITS, all_splits, has_shards, placing
 from meshc.passes.tile.memory.buffers import Buffer
 from meshc.passes.tile.memory.plan_memory import footprint, l1_capacity
+from meshc.passes.tile.schedules.near_banks import band_of, splits_near_banks
 from meshc.passes.tile.schedules.schedule_ops import schedules_in_steps
 from meshc.passes.tile.schedules.splits import best_split, sharded_like, split_along
 from meshc.targets.tiles import TILE
 from meshc_dialects.meshc import MemorySpace, Schedule, TileLayout
 from meshc_dialects.support import SpecOp, type_of
 
-RANKED_SPLITS = 40
 KEPT_SPLITS = 8
 HOPELESS = 1.4
 """A contraction drops the splits that take this many times as long as its best."""
@@ -42,6 +43,14 @@ class Fixed:
     steps: dict[SpecOp, Step]
 
 
+class _Kind(NamedTuple):
+    """Ops of one kind have the same splits."""
+
+    costs: OpCosts
+    band: int | None
+    """The columns of tiles in each DRAM bank, if the op's weight lies in bands."""
+
+
 class Candidates:
     """The layouts and schedules worth trying. Those of the starting choice come first."""
 
@@ -52,11 +61,12 @@ class Candidates:
         self._chip, self._capacity = problem.chip, l1_capacity(problem.chip)
         self._schedules: dict[object, tuple[Schedule, ...]] = {}
         self._makers = {site.costs: Schedules(site.costs, self._capacity) for site in problem.sites}
-        self._ranked: dict[OpCosts, list[Split]] = {}
+        self._ranked: dict[_Kind, list[Split]] = {}
+        self._kinds = {site: _Kind(site.costs, self._band(site)) for site in problem.sites}
 
         for site in problem.sites:
-            if not self._fixed_split(site) and site.costs not in self._ranked:
-                self._ranked[site.costs] = self._rank(site)
+            if not self._fixed_split(site) and self._kinds[site] not in self._ranked:
+                self._ranked[self._kinds[site]] = self._rank(site)
             on_op()
 
         self._shardings = self._shardings_by_shape()
@@ -70,7 +80,7 @@ class Candidates:
 
     def schedules(self, site: Site) -> tuple[Schedule, ...]:
         op, start = site.op, self._start.schedules[site.op]
-        key = site.costs, start, self._fixed_split(site), self._fixed.steps.get(op)
+        key = self._kinds[site], start, self._fixed_split(site), self._fixed.steps.get(op)
         if key not in self._schedules:
             self._schedules[key] = tuple(dict.fromkeys([start, *self._all_schedules(site)]))
         return self._schedules[key]
@@ -95,7 +105,7 @@ class Candidates:
     def _splits(self, site: Site) -> list[Split]:
         """The splits to try: an op's own best, and those that follow its result's shards."""
         tiles = site.costs.kernel.result
-        ranked = self._ranked[site.costs]
+        ranked = self._ranked[self._kinds[site]]
         shardings = self._shardings.get((tiles.rows, tiles.columns), [])
         if _multiplies(site.op):
             # Where the result lies matters too little here to make up for a poor split.
@@ -112,6 +122,8 @@ class Candidates:
         """
         every = all_splits(site.costs.kernel.result, self._chip.grid)
         splits = list(islice((split for split in every if _suits(site, split)), RANKED_SPLITS))
+        if band := self._kinds[site].band:
+            splits[:0] = splits_near_banks(site.costs.kernel.result, band, self._chip)
         if not _multiplies(site.op) or len(splits) <= KEPT_SPLITS:
             return splits
 
@@ -120,6 +132,9 @@ class Candidates:
         on_chip = times.ravel() - self._chip.timing.launch_ns
         order = on_chip.argsort(kind="stable")
         return [splits[index] for index in order if on_chip[index] <= HOPELESS * on_chip.min()]
+
+    def _band(self, site: Site) -> int | None:
+        return band_of(self._start.layouts[site.weight]) if site.weight else None
 
     def _neutral(self, tensor: Buffer | None) -> TileLayout:
         if tensor is None:
@@ -133,15 +148,15 @@ class Candidates:
 
     def _shardings_by_shape(self) -> dict[tuple[int, int], list[Split]]:
         """The shardings to try for each shape. Tensors share them, so that neighbours line up."""
-        stakes: Counter[OpCosts] = Counter()
-        for site in self._problem.sites:
-            if site.costs in self._ranked:
-                stakes[site.costs] += int(self._start.ns_at(site) - self._chip.timing.launch_ns)
+        stakes: Counter[_Kind] = Counter()
+        for site, kind in self._kinds.items():
+            if kind in self._ranked:
+                stakes[kind] += int(self._start.ns_at(site) - self._chip.timing.launch_ns)
 
         wishes: dict[Tiles, list[list[Split]]] = {}
-        for costs, _ in stakes.most_common():
-            tiles = _plain(costs.kernel.result)
-            splits = [split for split in self._ranked[costs] if has_shards(split, tiles)]
+        for kind, _ in stakes.most_common():
+            tiles = _plain(kind.costs.kernel.result)
+            splits = [split for split in self._ranked[kind] if has_shards(split, tiles)]
             wishes.setdefault(tiles, []).append(splits)
 
         musts: dict[Tiles, list[Split]] = {}

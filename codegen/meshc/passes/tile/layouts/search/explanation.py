@@ -57,11 +57,15 @@ def _decision(site: Site, choice: Choice, name: str) -> OpDecision:
     )
     if choice.leaves_out(site):
         return decision
+    weight = site.weight
+    is_banded = weight and choice.layouts[weight].shard
     return replace(
         decision,
+        weight=_place(choice.layouts[weight], weight) if weight and is_banded else None,
         block=(schedule.block_rows, schedule.block_columns),
-        grid=schedule.grid,
-        orientation=schedule.orientation,
+        grid=None if schedule.cores else schedule.grid,
+        orientation=None if schedule.cores else schedule.orientation,
+        near_banks=bool(schedule.cores),
         step=step_of(schedule) if rule_of(op).mma_operands > 0 else None,
     )
 

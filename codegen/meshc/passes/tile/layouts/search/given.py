@@ -18,6 +18,7 @@ from meshc.op_rules import rule_of
 from meshc.passes.tile.definitions import accepts
 from meshc.passes.tile.layouts.force_layouts import complete
 from meshc.passes.tile.layouts.requests import Request, read_spec
+from meshc.passes.tile.layouts.search.bands import in_bands, within
 from meshc.passes.tile.layouts.search.candidates import Fixed
 from meshc.passes.tile.layouts.search.problem import Choice, Problem, Site
 from meshc.passes.tile.layouts.search.reshards import Operand
@@ -25,6 +26,7 @@ from meshc.passes.tile.layouts.search.schedules import roomiest
 from meshc.passes.tile.layouts.search.splits import block_counts, wrapped
 from meshc.passes.tile.memory.buffers import Buffer
 from meshc.passes.tile.memory.refusals import OutOfMemory
+from meshc.passes.tile.schedules.near_banks import band_of, near_banks
 from meshc.passes.tile.schedules.schedule_ops import schedule_within, working_bytes
 from meshc.plans import OpDecision
 from meshc_dialects.meshc import (
@@ -62,6 +64,10 @@ class Given:
         self._problem, self._decisions = problem, decisions
         self.fixed = Fixed({}, {}, {})
 
+        planned = [(site, decisions[site.op]) for site in problem.sites if site.op in decisions]
+        for site, decision in sorted(planned, key=lambda pair: pair[1].weight is None):
+            self._fix_weight(site, decision)
+
         for site in problem.sites:
             if decision := decisions.get(site.op):
                 self._fix_layouts(site, decision.layouts, decision)
@@ -83,6 +89,18 @@ class Given:
             )
         return choice
 
+    def start_with(self, bands: Mapping[Buffer, TileLayout]) -> Choice:
+        """The start at -O1, with as many of some weights in bands as DRAM has room for."""
+        planned, chip = self.fixed, self._problem.chip
+        self.fixed = replace(planned, layouts=planned.layouts | dict(bands))
+        try:
+            return self.start(1)
+        except OutOfMemory:
+            self.fixed = planned
+            spare = chip.dram_bank_bytes - self.start(1).dram_bytes
+        self.fixed = replace(planned, layouts=planned.layouts | within(bands, spare, chip))
+        return self.start(1)
+
     def is_followed(self, choice: Choice) -> bool:
         return not self._shrunk(choice)
 
@@ -103,7 +121,7 @@ class Given:
         try:
             return self._problem.fitted(wish, self.fixed.layouts)
         except OutOfMemory as error:
-            if not self.fixed.layouts:
+            if not self._decisions or not self.fixed.layouts:
                 raise
             raise OutOfMemory(
                 f"{error}\n  The plan fixes where tensors lie; delete a layout from it to free one."
@@ -119,8 +137,51 @@ class Given:
             if buffer:
                 self.fixed.layouts[buffer] = layout
 
+    def _fix_weight(self, site: Site, decision: OpDecision) -> None:
+        """Cores near banks call for bands, unless some entry says where the weight lies."""
+        weight, chip = site.weight, self._problem.chip
+        if decision.weight is None:
+            if decision.near_banks and weight and not weight.pinned:
+                self.fixed.layouts.setdefault(weight, in_bands(weight, chip))
+            return
+
+        if weight is None:
+            decision.refuse("only a matmul by a constant has a weight to place; delete the weight")
+        layout = _read_layout(weight.producer, 0, decision.weight, decision, chip)
+        if layout.space != MemorySpace.Dram or not accepts(weight.allowed, layout):
+            decision.refuse("a weight lies in dram:interleaved or dram:width_sharded; write either")
+        _check_layout(layout, weight, decision)
+        if self.fixed.layouts.setdefault(weight, layout) != layout:
+            other = spell_place(self.fixed.layouts[weight], type_of(weight.values[0]).shape)
+            decision.refuse(
+                f"the weight is stored once, and another op has it as {other}; keep one"
+            )
+
+    def _near_banks(self, site: Site, decision: OpDecision) -> Split:
+        weight = site.weight
+        band = band_of(self.fixed.layouts.get(weight, weight.layout)) if weight else None
+        if band is None:
+            decision.refuse(
+                "only a matmul whose weight is in dram:width_sharded has cores near its banks; "
+                "delete the cores"
+            )
+        if decision.grid or decision.orientation:
+            decision.refuse("cores near banks form no grid; delete the grid and its orientation")
+
+        tiles, chip = site.costs.kernel.result, self._problem.chip
+        least = ceil_div(tiles.columns, core_count(chip.grid))
+        rows, columns = decision.block or (tiles.rows, least)
+        if rows < tiles.rows or columns < least:
+            decision.refuse(
+                "near banks, each block needs all rows and a core of its own; "
+                f"try block: {tiles.rows}x{max(columns, least)}"
+            )
+        return near_banks(tiles, min(columns, tiles.columns), band, chip)
+
     def _fix_schedule(self, site: Site, decision: OpDecision) -> None:
-        if split := _split(site, decision, self._problem.chip):
+        if decision.near_banks:
+            self.fixed.splits[site.op] = self._near_banks(site, decision)
+        elif split := _split(site, decision, self._problem.chip):
             self.fixed.splits[site.op] = split
         if decision.step is None:
             return

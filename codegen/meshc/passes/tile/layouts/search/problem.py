@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from xdsl.ir import SSAValue
 
@@ -43,6 +44,13 @@ class Site:
     def results(self) -> list[Buffer | None]:
         return [self.tensors[axis] for axis in self.costs.axes[len(self.op.operands) :]]
 
+    @cached_property
+    def weight(self) -> Buffer | None:
+        """The weight that it could read from the cores next to its banks, if it has one."""
+        position = rule_of(self.op).streamed_operand
+        tensor = None if position is None else self.operand(position)
+        return tensor if tensor and tensor.is_weight else None
+
     def operand(self, index: int) -> Buffer | None:
         return self.tensors[self.costs.axes[index]]
 
@@ -54,6 +62,9 @@ class Choice:
 
     room: Mapping[SpecOp, int] = field(default_factory=dict, compare=False)
     """The L1 that the tensors leave to each op, set once the choice is known to fit."""
+
+    dram_bytes: int = field(default=0, compare=False)
+    """What it then takes of each DRAM bank."""
 
     def layouts_at(self, site: Site) -> tuple[TileLayout, ...]:
         return tuple(self.layouts[tensor] if tensor else HOST for tensor in site.tensors)
@@ -129,7 +140,8 @@ class Problem:
                 else layout
                 for buffer, layout in wish.layouts.items()
             }
-            outcome = Choice(layouts, wish.schedules | allocation.schedules, allocation.room)
+            schedules = wish.schedules | allocation.schedules
+            outcome = Choice(layouts, schedules, allocation.room, allocation.dram_bytes)
 
             # A copy between two spilled tensors vanishes, which changes what lies where.
             if sum(not outcome.leaves_out(site) for site in self.sites) == len(turns):

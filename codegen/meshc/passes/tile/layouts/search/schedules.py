@@ -97,6 +97,6 @@ class Schedules:
 
 
 def _dealt(schedule: Schedule, split: Split) -> Schedule:
-    if (schedule.grid, schedule.orientation) == (split.grid, split.orientation):
+    if Split.of(schedule) == split:
         return schedule
-    return replace(schedule, grid=split.grid, orientation=split.orientation)
+    return replace(schedule, grid=split.grid, orientation=split.orientation, cores=split.cores)

@@ -1,6 +1,6 @@
 """Every way in which the planner may cut a result into blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
@@ -9,6 +9,9 @@ from meshc.ir.tile_layouts import core_count
 from meshc.passes.tile.schedules.splits import candidate_splits
 from meshc_dialects.meshc import Grid, ShardOrientation
 from meshc_dialects.support import ceil_div
+
+RANKED_SPLITS = 40
+"""How many of an op's splits are considered."""
 
 
 @lru_cache(maxsize=256)
@@ -27,17 +30,17 @@ def all_splits(tiles: Tiles, grid: Grid) -> tuple[Split, ...]:
 def has_shards(split: Split, tiles: Tiles) -> bool:
     """Whether some sharding leaves every block on the core that computes it."""
     down, across = block_counts(split, tiles)
-    return 1 in (down, across) or _line(split) == across
+    return not split.cores and (1 in (down, across) or _line(split) == across)
 
 
-def placing(split: Split, tiles: Tiles) -> tuple[int, int, bool, int]:
+def placing(split: Split, tiles: Tiles) -> Hashable:
     """A key that is equal for two splits that give the same blocks to the same cores."""
     down, across = block_counts(split, tiles)
     blocks, line = down * across, _line(split)
     along_rows = split.orientation == ShardOrientation.RowMajor
     if line == 1:
         along_rows, line = not along_rows, blocks
-    return split.rows, split.columns, along_rows or blocks == 1, min(line, blocks)
+    return split.rows, split.columns, along_rows or blocks == 1, min(line, blocks), split.cores
 
 
 def block_counts(split: Split, tiles: Tiles) -> tuple[int, int]:
