@@ -57,8 +57,8 @@ dialects:
           Bf16: {value: 1, spelling: bf16, summary: "bfloat16, with the device's rounding."}
           Bfp8: {value: 2, spelling: bfp8, summary: 16 values of 8 bits share one exponent.}
           Bfp4: {value: 3, spelling: bfp4, summary: 16 values of 4 bits share one exponent.}
-          F16: {value: 4, spelling: f16, summary: "IEEE half, but finite values saturate."}
-          F8: {value: 5, spelling: f8, summary: "E4M3FNUZ. Finite values saturate at 240."}
+          F16: {value: 4, spelling: f16, summary: IEEE half.}
+          F8: {value: 5, spelling: f8, summary: "E4M3FNUZ. Beyond 240, a value becomes NaN."}
 
       MathFidelity:
         summary: How many phases the 5x7-bit multiplier spends on each product.
@@ -1298,11 +1298,18 @@ dialects:
             type: bool
             default: false
             summary: Whether the intrinsics compute each product's transpose, from B^T and A^T.
+          cores:
+            type: list<int>
+            default: []
+            summary: >-
+              The core of each block, counted along the grid's rows, if they are not dealt in order.
         checks:
           - require: min([block_rows, block_columns, step_rows, step_columns, step_depth]) >= 1
             message: blocks and steps need at least one tile each way
           - require: all(tiles >= 1 for tiles in buffers) and scratch_bytes >= 0
             message: every buffer needs at least one tile, and scratch cannot be negative
+          - require: all(0 <= core and core < grid.rows * grid.columns for core in cores)
+            message: "the cores of a {grid.rows}x{grid.columns} grid are counted from 0, not {cores}"
 
       NocNode:
         summary: A position on the network on chip.
@@ -1744,7 +1751,10 @@ dialects:
         operands:
           recipe: {element: T, shape: [...]}
         results:
-          result: {element: T, shape: [...], layouts: [dram, tile, row_major, interleaved, data_tiled]}
+          result:
+            element: T
+            shape: [...]
+            layouts: [dram, tile, row_major, interleaved, width_sharded, data_tiled]
 
       # Memory
 
