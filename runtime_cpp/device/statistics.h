@@ -49,6 +49,9 @@ struct Counters {
   /// evenly; its totals are exact.
   bool assumes_even_indices = false;
 
+  /// A dry run took each expert to be chosen equally often. Even its totals depend on that.
+  bool assumes_even_routing = false;
+
   /// Adds the figures that are sums over ops, calls and chips alike.
   void add_amounts(const Counters& part, Int times = 1) {
     for (const auto field :

@@ -47,6 +47,9 @@ class OpRun {
   /// Says that the addresses which this op reads or writes depend on data.
   void has_indirect_addresses();
 
+  /// Says that the work of this op depends on which experts its rows choose.
+  void has_routing() { counters_.assumes_even_routing = device_.mode() == Mode::DryRun; }
+
   /// The spec's count for this call. A core whose kernel counts no arithmetic is charged its share.
   void declare_flops(Int flops) { declared_flops_ = flops; }
 

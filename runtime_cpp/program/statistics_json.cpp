@@ -129,6 +129,9 @@ void add_counters(Parts& members, const Counters& counters) {
   if (counters.assumes_even_indices) {
     members.push_back(flag_member("assumes_even_indices", true));
   }
+  if (counters.assumes_even_routing) {
+    members.push_back(flag_member("assumes_even_routing", true));
+  }
 }
 
 void add_exchange(Parts& members, const Exchange& exchange) {

@@ -20,6 +20,7 @@ void add_op(Counters& total, const Counters& op) {
   total.l1_peak_bytes = std::max(total.l1_peak_bytes, op.l1_peak_bytes);
   total.device_ns += op.device_ns;
   total.assumes_even_indices |= op.assumes_even_indices;
+  total.assumes_even_routing |= op.assumes_even_routing;
 }
 
 /// Adds a chip to a total. Chips work at the same time.
