@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from meshc.errors import MeshcError
 from meshc.execution import Mode
-from support.experts import Mixture, Product, run
+from support.experts import Mixture, run
 
 SIZES = {
     "one row": (1, 2, 8, 64, 96),
