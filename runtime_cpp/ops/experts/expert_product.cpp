@@ -56,8 +56,9 @@ void ExpertProduct<T>::gather(Int first_choice, Choices choices, const Block& pa
 
   const Int place = core_.block().first_column / plan_.schedule.block_columns;
   CoreGroup group = core_.assignment().same_rows;
+  Int& turn = choices.size() == kTileSide ? full_turns_ : other_turns_;
   for (Int tile = 0; tile < panel.rows; ++tile) {
-    group.requester = gathered_++ % plan_.across == place ? core_.index() : -1;
+    group.requester = turn++ % plan_.across == place ? core_.index() : -1;
     tiles_[tile] = left_.read(tile, {rows, choices.size()}, panel.first_row + tile, group);
   }
 }

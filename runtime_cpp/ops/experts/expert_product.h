@@ -61,8 +61,9 @@ class ExpertProduct {
   const T** tiles_;
   T* term_values_ = nullptr;
 
-  /// The cores that share rows take turns at gathering them.
-  Int gathered_ = 0;
+  /// The cores that share rows take turns at gathering them: at full tiles, and at the others.
+  Int full_turns_ = 0;
+  Int other_turns_ = 0;
 };
 
 }  // namespace meshc
