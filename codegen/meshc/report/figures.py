@@ -106,10 +106,13 @@ def specialisations(run: Statistics) -> list[str]:
 
 
 def assumptions(run: Statistics) -> list[str]:
-    """What a dry run took for the loops and branches that depend on data."""
+    """What a dry run took for the loops, branches and choices of experts that depend on data."""
     words = {0: "is skipped", 1: "runs once"}
     pairs = ((each["name"], each["trips"]) for each in run.get("assumed_trips", ()))
-    return [f"{name} {words.get(trips, f'runs {trips:,} times')}" for name, trips in pairs]
+    lines = [f"{name} {words.get(trips, f'runs {trips:,} times')}" for name, trips in pairs]
+    if run.get("assumes_even_routing"):
+        lines.append("even routing: every expert is chosen equally often")
+    return lines
 
 
 def subject(run: Statistics) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from meshc.frontends.common import functions as fn
 from meshc.frontends.common.dtypes import F32
+from meshc.frontends.common.experts import expert_product
 from meshc.frontends.common.packing import decode, unpack
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.onnx.lowerings.activations import swish
@@ -103,29 +104,18 @@ def _sparse_mixer_shares(logits: Tensor, best: Tensor, chosen: Tensor) -> Tensor
 
 
 def _mix(node: Node, projections: list[Projection], shares: Tensor, chosen: Tensor) -> Tensor:
-    """The output of each token's experts, weighted by their shares.
+    """The output of each token's experts, weighted by their shares."""
+    x, down = node[0].flatten(0, -1), projections[1]
+    gate, *linear = (
+        fn.plus(expert_product(x, weight.mT, chosen), bias and bias.take(0, chosen.flatten()))
+        for weight, bias in _split_gates(node, projections)
+    )
 
-    A few tokens fetch their experts' weights. Many go through every expert, and then choose.
-    """
-    x = node[0].flatten(0, -1)
-    tokens, fetches = x.shape[0], chosen.size < projections[0].weight.shape[0]
-
-    def project(x: Tensor, projection: Projection) -> Tensor:
-        weight, bias = projection.weight.mT, projection.bias and projection.bias.unsqueeze(1)
-        if fetches:
-            weight, bias = weight.take(0, chosen), bias and bias.take(0, chosen)
-        return fn.plus(x @ weight, bias)
-
-    rows = x.unsqueeze(1, 2) if fetches else x
-    gate, *linear = (project(rows, each) for each in _split_gates(node, projections))
-    y = project(_activate(node, gate, linear), projections[1])
-
-    if fetches:
-        y = y.squeeze(2)
-    else:
-        y = y.flatten(0, 2).take(0, chosen * tokens + fn.iota(x, tokens).unsqueeze(1))
-    mixed = fn.total(fn.widened(y) * shares.unsqueeze(2), 1)
-    return mixed.astype(x.dtype).reshape(*node[0].shape)
+    shares = shares.astype(x.dtype)
+    y = expert_product(_activate(node, gate, linear), down.weight.mT, chosen, shares)
+    if down.bias is not None:
+        y += (shares.unsqueeze(1) @ down.bias.take(0, chosen)).squeeze(1)
+    return y.reshape(*node[0].shape)
 
 
 def _split_gates(node: Node, projections: list[Projection]) -> list[Projection]:
