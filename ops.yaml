@@ -572,6 +572,13 @@ dialects:
           else 32 * max(1, (scratch_bytes - top_k_scratch_bytes(0))
                            // (top_k_scratch_bytes(32) - top_k_scratch_bytes(0)))
 
+      routing_scratch_bytes:
+        summary: >-
+          The L1 in which `expert_matmul` sorts some indices by expert, and keeps a share for each.
+        parameters: {indices: int, experts: int, share_bytes: int}
+        returns: int
+        value: round_up(indices * (4 + share_bytes), 16) + round_up(4 * (experts + 2), 16)
+
       snake_step:
         summary: The row-major index of a step of the walk that turns at the end of every row.
         parameters: {step: int, columns: int}
@@ -2121,6 +2128,50 @@ dialects:
           - &extras_broadcast
             require: all(broadcasts_to(extra.shape, result.shape) for extra in extras)
             message: "every extra must broadcast to the result's shape {result.shape}"
+
+      expert_matmul:
+        summary: >-
+          Multiplies each row by the matrices of the experts that it chose, and reads no others. Row
+          `r * top_k + j` of the result is for `indices[r, j]`. With `shares`, row r is instead the
+          weighted sum of those. An index out of range is an error.
+        rule: experts.ExpertMatmul
+        traits: [pure]
+        layouts: any_device_tile
+        types: {T: float}
+        operands:
+          a: {element: T, rank: 2, summary: "A row for each row of `indices`, or for each index."}
+          b:
+            element: T
+            rank: 3
+            layouts: [any_device_tile, data_tiled]
+            summary: "[experts, k, n]"
+          indices: {element: integer, rank: 2, summary: "[rows, top_k]"}
+          shares: {element: T, rank: 2, optional: true, summary: One for each index.}
+          first:
+            element: i64
+            optional: true
+            summary: The number of the first expert in `b`, if that holds only some. The others give 0.
+        attributes:
+          experts: {type: optional<int>, summary: "How many experts there are, given with `first`."}
+          fidelity: {type: MathFidelity, default: exact}
+        results:
+          result:
+            element: T
+            shape: "[prod(indices.shape) if shares is None else indices.shape[0], b.shape[2]]"
+        flops: 2 * prod(indices.shape) * b.shape[1] * b.shape[2]
+        checks:
+          - require: b.shape[0] >= 1 and indices.shape[1] >= 1
+            message: there must be an expert, and each row must choose one
+          - require: a.shape[0] in [indices.shape[0], prod(indices.shape)] and a.shape[1] == b.shape[1]
+            message: >-
+              a must have {indices.shape[0]} or {prod(indices.shape)} rows of {b.shape[1]} values,
+              but is {a.shape}
+          - require: shares is None or shares.shape == indices.shape
+            message: "the shares must have the shape of the indices, {indices.shape}"
+          - require: >-
+              experts is None if first is None
+              else experts is not None and experts >= 1 and prod(first.shape) == 1
+            message: "`first` is one number, and goes with a positive number of `experts`"
 
       conv:
         summary: >-
