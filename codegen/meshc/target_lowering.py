@@ -10,6 +10,7 @@ from meshc.passes.array import array_passes
 from meshc.passes.graph import SpecialiseAttention
 from meshc.passes.mesh import available_chips, collective_passes, partition_pass, placement_passes
 from meshc.passes.tile import LEVELS, layout_passes
+from meshc.precision import load_precision
 from meshc.targets import Target, load_target
 
 
@@ -56,6 +57,13 @@ class TileLowering(TargetLowering):
 
     def _passes(self) -> tuple[Pass, ...]:
         target, options = self.target, self.options
+        precision = load_precision(
+            options.precision,
+            target,
+            dtype=options.dtype,
+            weights=options.weights,
+            fidelity=options.fidelity,
+        )
         return (
             partition_pass(
                 target,
@@ -74,8 +82,7 @@ class TileLowering(TargetLowering):
                 target,
                 level=max(LEVELS) if options.level is None else options.level,
                 forced_layouts=options.layouts,
-                dtype=options.dtype,
-                fidelity=options.fidelity,
+                precision=precision,
                 intrinsics=options.intrinsics,
                 data_tiled=options.data_tiled,
             ),
@@ -100,7 +107,10 @@ class ArrayLowering(TargetLowering):
         options, name = self.options, self.target.name
         one_chip = "is one chip; for fewer cores, edit `grid` in a copy of its file"
         no_layouts = "keeps all tensors in the DRAM that it shares with the host"
+        one_format = "multiplies all floats in bf16; --dtype bf16 also stores them so"
         for flag, value, reason in (
+            ("precision", options.precision is not None, one_format),
+            ("weights", (options.weights or "bf16").casefold() != "bf16", one_format),
             ("fidelity", options.fidelity not in (None, "exact"), "multiplies bf16 exactly"),
             ("intrinsic", options.intrinsics, "takes the first intrinsic in its file that fits"),
             ("data-tiled", options.data_tiled, "packs its operands with its DMAs"),

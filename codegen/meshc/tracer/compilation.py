@@ -14,6 +14,7 @@ from meshc.errors import MeshcError
 from meshc.execution import CompiledModel, Mode, check_threads
 from meshc.ir.arrays import Array, element_type_of
 from meshc.pipeline import Options, lower
+from meshc.precision import PrecisionSource
 from meshc.tracer.arguments import array_of
 from meshc.tracer.meshes import Mesh, MeshArray, open_mesh
 from meshc.tracer.state import JitState
@@ -32,7 +33,9 @@ def jit(
     target: str | Path | None = None,
     parallel: str | None = None,
     dtype: str | None = None,
+    weights: str | None = None,
     fidelity: str | None = None,
+    precision: PrecisionSource | None = None,
     level: int | None = None,
     state: str | Sequence[str] | Mapping[str, str] = (),
     resident: str | Sequence[str] = (),
@@ -57,7 +60,9 @@ def jit(
         target=target or Options.target,
         parallel=parallel,
         dtype=dtype,
+        weights=weights,
         fidelity=fidelity,
+        precision=precision,
         level=level,
         state=as_requests(state),
         resident=as_requests(resident),

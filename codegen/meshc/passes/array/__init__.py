@@ -18,7 +18,7 @@ from meshc.passes.tile import (
     PlaceOnDevice,
     ScheduleOps,
 )
-from meshc.passes.tile.formats.choose_formats import dtype_for
+from meshc.precision import load_precision
 from meshc.targets import Target
 
 __all__ = [
@@ -54,7 +54,7 @@ def array_passes(target: Target, *, dtype: str | None = None) -> tuple[Pass, ...
 
     Without a `dtype`, only the operands of the array's products are narrowed.
     """
-    formats = () if dtype is None else (ChooseFormats(dtype_for(target, dtype)),)
+    formats = () if dtype is None else (ChooseFormats(load_precision(None, target, dtype=dtype)),)
     return (
         AttachArray(target),
         TileProducts(narrows_sums=dtype is not None),

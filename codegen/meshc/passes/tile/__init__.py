@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from meshc.errors import MeshcError
 from meshc.ir.passes import Pass
 from meshc.passes.tile.attach_target import AttachTarget
-from meshc.passes.tile.formats.choose_formats import ChooseFormats, dtype_for, parse_fidelity
+from meshc.passes.tile.formats.choose_formats import ChooseFormats
 from meshc.passes.tile.layouts.force_layouts import ForceLayouts
 from meshc.passes.tile.layouts.place_on_device import PlaceOnDevice
 from meshc.passes.tile.layouts.plan_layouts import PlanLayouts
@@ -18,6 +18,7 @@ from meshc.passes.tile.memory.plan_memory import PlanMemory
 from meshc.passes.tile.schedules.choose_intrinsics import ChooseIntrinsics
 from meshc.passes.tile.schedules.intrinsic_requests import read_requests
 from meshc.passes.tile.schedules.schedule_ops import ScheduleOps
+from meshc.precision import PrecisionSource, load_precision, operand_format
 from meshc.targets import Quirk, Target
 
 __all__ = [
@@ -46,6 +47,7 @@ def layout_passes(
     *,
     level: int = max(LEVELS),
     forced_layouts: Sequence[str] | Mapping[str, str] = (),
+    precision: PrecisionSource | None = None,
     dtype: str | None = None,
     fidelity: str | None = None,
     intrinsics: Sequence[str] = (),
@@ -67,9 +69,8 @@ def layout_passes(
         AttachTarget(target),
         PlaceOnDevice(),
         ChooseFormats(
-            dtype_for(target, dtype),
-            str(parse_fidelity(fidelity or "exact")),
-            operands_only=dtype is None,
+            load_precision(precision, target, dtype=dtype, fidelity=fidelity),
+            widest_operand=operand_format(target),
         ),
         ForceLayouts(tuple(forced_layouts)) if forced_layouts else None,
         SplitLayoutChanges() if by_single_steps else None,

@@ -1,21 +1,25 @@
-"""Applies `--dtype` and `--fidelity`, and spares the tensors that they would ruin."""
+"""Applies the precision rules, and spares the tensors that they would ruin."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from meshc.errors import MeshcError, choice_among, did_you_mean
+from meshc.errors import choice_among
 from meshc.ir.meshes import altered
 from meshc.ir.passes import Pass
 from meshc.ir.placement import set_format_note
 from meshc.ir.program import Program
-from meshc.passes.tile.formats.exact_values import find_exact_values
+from meshc.passes.tile.attach_target import chip_of
+from meshc.passes.tile.formats.exact_values import ExactValues, find_exact_values
 from meshc.passes.tile.formats.masks import find_masks
-from meshc.passes.tile.formats.product_operands import ProductOperands
+from meshc.passes.tile.formats.product_operands import Reading, read_copies, readings_of
+from meshc.passes.tile.formats.requested import Requested, activation_format
 from meshc.passes.tile.layouts.conversions import legalise, swap
 from meshc.passes.tile.memory.buffers import Buffer, find_buffers
-from meshc.targets import FORMATS, Target
+from meshc.precision import Precision, load_precision, loader, operand_format
+from meshc.targets import Target
+from meshc.targets.intrinsics import TILE_PRODUCT, offered_by
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import DataFormat, MathFidelity, PageLayout
 from meshc_dialects.support import ElementType, SpecOp, type_of
@@ -23,106 +27,161 @@ from meshc_dialects.support import ElementType, SpecOp, type_of
 MASK = "a mask, masked scores or other huge values, which would zero their neighbours in a block"
 VECTOR = "a bias, scale or other broadcast constant: its error would repeat in every row"
 ROWS = "stored in rows: block formats exist only in tiles"
+TABLE = "a table whose rows are looked up: no sum averages their errors out"
 
 
 @dataclass(frozen=True)
 class ChooseFormats(Pass):
-    """Stores floats of up to 32 bits in one number format. Integers and f64 stay exact."""
+    """Gives floats of up to 32 bits their formats, and products their fidelity.
+
+    Integers and f64 stay exact.
+    """
 
     name: ClassVar[str] = "choose-formats"
 
-    dtype: str = "f32"
-    fidelity: str = "exact"
-    operands_only: bool = False
-    """Whether all but the operands of products keep the model's own types."""
+    precision: Precision | str = ""
+    dtype: str = ""
+    weights: str = ""
+    fidelity: str = ""
+    widest_operand: str = "f32"
+    """The format in which the target's products read f32."""
 
     def run(self, program: Program) -> None:
-        format, fidelity = parse_format(self.dtype), parse_fidelity(self.fidelity)
-        if fidelity != MathFidelity.Exact:
-            _set_fidelity(program, fidelity)
-        if format == DataFormat.Native:
+        precision = load_precision(
+            self.precision or None, dtype=self.dtype, weights=self.weights, fidelity=self.fidelity
+        )
+        widest = loader.parse_format(self.widest_operand, "widest-operand")
+        narrows = precision.narrows or widest != DataFormat.Native
+        if not (narrows or precision.lowers_fidelity or precision.nodes):
             return
 
-        usual = DataFormat.Bf16 if format == DataFormat.F8 else format
-        _set_formats(program, DataFormat.Native if self.operands_only else usual, format)
+        requested, exact = Requested(program, precision), find_exact_values(program)
+        sequence = program.running_ops()
+        requested.rules.note_idle_rules(sequence)
+        products = (op for op in sequence if _has_fidelity(op) and op not in exact.products)
+        fidelities = {op: requested.fidelity(op) for op in products}
+
+        if narrows:
+            _Formats(program, requested, exact, widest).apply()
+        for op, fidelity in fidelities.items():
+            if fidelity != MathFidelity.Exact:
+                swap(program, op, altered(op, fidelity=fidelity))
 
 
 def dtype_for(target: Target, requested: str | None) -> str:
-    """The format asked for, or else the model's own types, or else the target's first format."""
     if requested is None:
-        return "f32" if "f32" in target.formats else target.formats[0]
-    if requested.casefold() not in target.formats:
-        raise MeshcError(
-            f"--dtype {requested}: {target.name} has only the formats {', '.join(target.formats)}"
-            + did_you_mean(requested, target.formats)
-        )
+        return operand_format(target)
+    loader.parse_format(requested, "--dtype", target)
     return requested.casefold()
 
 
 def parse_format(text: str) -> DataFormat:
-    if text not in FORMATS:
-        choices = ", ".join(FORMATS)
-        raise MeshcError(f"--dtype {text}: the formats are {choices}{did_you_mean(text, FORMATS)}")
-    return FORMATS[text]
+    return loader.parse_format(text, "--dtype")
 
 
 def parse_fidelity(text: str) -> MathFidelity:
     return choice_among(MathFidelity, "--fidelity", text)
 
 
-def _set_fidelity(program: Program, fidelity: MathFidelity) -> None:
-    exact = find_exact_values(program).products
-    for op in program.running_ops():
-        has_fidelity = isinstance(op.attribute_values().get("fidelity"), MathFidelity)
-        if has_fidelity and op not in exact and ops.takes_formats(type_of(op.results[0]).element):
-            swap(program, op, altered(op, fidelity=fidelity))
+class _Choice(NamedTuple):
+    format: DataFormat
+    note: str | None = None
+    copies: tuple[tuple[Reading, DataFormat], ...] = ()
+    """The products that read the buffer in another format."""
 
 
-def _set_formats(program: Program, usual: DataFormat, for_operands: DataFormat) -> None:
-    exact = find_exact_values(program)
-    operands = ProductOperands(
-        {op: index for index, op in enumerate(program.ops())}, exact.products
-    )
-    masks = find_masks(program)
+class _Formats:
+    def __init__(
+        self, program: Program, requested: Requested, exact: ExactValues, widest: DataFormat
+    ) -> None:
+        self.program, self.requested, self.exact, self.widest = program, requested, exact, widest
+        self.roles = requested.roles
+        self.masks = find_masks(program)
+        self.mixes_formats = TILE_PRODUCT in offered_by(chip_of(program))
+        self.stored: dict[SSAValue, DataFormat] = {}
 
-    for buffer in find_buffers(program):
-        if not ops.takes_formats(type_of(buffer.values[0]).element):
-            continue
+    def apply(self) -> None:
+        # A new layout makes a new value, so all is decided before anything changes.
+        choices = {
+            buffer: self._choose(buffer)
+            for buffer in find_buffers(self.program)
+            if ops.takes_formats(type_of(buffer.values[0]).element)
+        }
 
-        is_mask = not masks.isdisjoint(buffer.values)
+        positions: dict[Operation, int] = {op: at for at, op in enumerate(self.program.ops())}
+        for buffer, choice in choices.items():
+            if choice is not None:
+                buffer.move_to(replace(buffer.layout, format=choice.format))
+                if choice.note:
+                    set_format_note(buffer.producer, choice.note)
+                read_copies(choice.copies, buffer.producer.node, positions)
+        legalise(self.program)
+
+    def _choose(self, buffer: Buffer) -> _Choice | None:
+        usual = self.requested.stored(buffer.values)
+        is_exact = not self.exact.tensors.isdisjoint(buffer.values)
+        is_mask = not self.masks.isdisjoint(buffer.values)
         if is_mask and usual in (DataFormat.Native, DataFormat.F16):
             # Masks do not fit f16's range, and bf16 would cost masked scores three bits.
-            continue
+            return None
 
-        reason = MASK if is_mask else _reason_for_bf16(buffer, usual)
-        narrowest = DataFormat.Bf16 if reason else for_operands
-        is_exact = not exact.tensors.isdisjoint(buffer.values)
-        if is_exact or _would_skip_rounding(buffer, for_operands):
-            format = DataFormat.Native
-        elif reason:
+        readings, are_all = readings_of(buffer, self.exact.products)
+        is_spared = is_exact or _would_skip_rounding(buffer, usual)
+        wanted = {each: self._wanted(each, usual, is_spared) for each in readings}
+
+        # What only products read is written as they read it.
+        formats = set(wanted.values())
+        format = formats.pop() if are_all and len(formats) == 1 else usual
+        note = MASK if is_mask else self._reason_for_bf16(buffer, format)
+        if is_exact or _would_skip_rounding(buffer, format):
+            format, note = DataFormat.Native, None
+        elif note:
             format = DataFormat.Bf16
-            set_format_note(buffer.producer, reason)
-        else:
-            format = for_operands if operands.are_all_that_read(buffer) else usual
+        self.stored[buffer.values[0]] = format
 
-        buffer.move_to(replace(buffer.layout, format=format))
-        if format != narrowest:
-            operands.narrow(buffer, narrowest)
-    legalise(program)
+        copies = []
+        for reading, copy in wanted.items():
+            if is_mask or self._reason_for_bf16(buffer, copy) in (ROWS, VECTOR):
+                copy = DataFormat.Bf16
+            if copy != format:
+                copies.append((reading, copy))
+        return _Choice(format, note, tuple(copies))
+
+    def _wanted(self, reading: Reading, usual: DataFormat, is_spared: bool) -> DataFormat:
+        """The format in which a product reads an operand that is usually stored in `usual`."""
+        op, position = reading
+        format = self.requested.read(*reading) if self.mixes_formats else self.requested.common(op)
+        constants = self.roles.constants_in(op.operands[position])
+
+        if format is None:
+            own = activation_format(self.requested.rules.of_product(op))
+            format = own if is_spared and not constants else usual
+        elif ops.is_block_format(format) and format in map(self.stored.get, constants):
+            # A weight that was moved on the device has other blocks, and would be rounded twice.
+            format = usual
+        return self.widest if format == DataFormat.Native else format
+
+    def _reason_for_bf16(self, buffer: Buffer, format: DataFormat) -> str | None:
+        value = buffer.values[0]
+        if not ops.is_block_format(format):
+            return None
+        if buffer.layout.page == PageLayout.RowMajor:
+            return ROWS
+        is_constant = self.roles.constants_in(value) == (value,)
+        if is_constant and any(map(_is_broadcast_vector, buffer.values)):
+            return VECTOR
+        return TABLE if value in self.roles.tables else None
+
+
+def _has_fidelity(op: SpecOp) -> bool:
+    has_fidelity = isinstance(op.attribute_values().get("fidelity"), MathFidelity)
+    return has_fidelity and ops.takes_formats(type_of(op.results[0]).element)
 
 
 def _would_skip_rounding(buffer: Buffer, format: DataFormat) -> bool:
     """Whether a format is finer than a result's own type, to which the model rounds it."""
     is_bf16 = type_of(buffer.values[0]).element == ElementType.bf16
     return format == DataFormat.F16 and is_bf16 and not buffer.is_weight
-
-
-def _reason_for_bf16(buffer: Buffer, format: DataFormat) -> str | None:
-    if not ops.is_block_format(format):
-        return None
-    if buffer.layout.page == PageLayout.RowMajor:
-        return ROWS
-    return VECTOR if buffer.is_weight and _is_broadcast_vector(buffer.values[0]) else None
 
 
 def _is_broadcast_vector(value: SSAValue) -> bool:

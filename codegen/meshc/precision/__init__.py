@@ -1,0 +1,16 @@
+"""Precision rules: number formats and fidelities, by role and by node. See docs/precision.md."""
+
+from meshc.precision.loader import PrecisionSource, load_precision, operand_format
+from meshc.precision.model import Precision, PrecisionRule, Settings
+from meshc.precision.shipped import RECIPES, recipe_for
+
+__all__ = [
+    "RECIPES",
+    "Precision",
+    "PrecisionRule",
+    "PrecisionSource",
+    "Settings",
+    "load_precision",
+    "operand_format",
+    "recipe_for",
+]
