@@ -24,6 +24,7 @@ from meshc.ir.program import Program
 from meshc.ir.provenance import note_specialised_inputs
 from meshc.ir.text import write_program
 from meshc.pipeline import Module, Options, is_flatbuffer, lower
+from meshc.precision import PrecisionSource
 from meshc.resources import data_path
 from meshc.stepping import upload_resident
 from meshc.toolchain import (
@@ -53,7 +54,9 @@ def compile(
     dims: Mapping[str, int | Mapping[str, int]] | None = None,
     inputs: Mapping[str, Any] | None = None,
     dtype: str | None = None,
+    weights: str | None = None,
     fidelity: str | None = None,
+    precision: PrecisionSource | None = None,
     intrinsics: str | Mapping[str, str] | None = None,
     data_tiled: bool = False,
     level: int | None = None,
@@ -88,7 +91,10 @@ def compile(
             input's value decides a shape or a branch, the program takes only that value. Those
             that are resident are uploaded at once.
         dtype: The device's number format, such as "bf16" or "bfp8". The default is the model's own.
+        weights: The format of the weights of products alone.
         fidelity: The multiplier's precision, from "lofi" to "hifi4". The default is exact.
+        precision: Formats and fidelities by node: a precision file, a dict of the same form, or
+            the recipe "performance" or "accuracy".
         intrinsics: Forces a matrix intrinsic on every product that it can run, or one by node.
         data_tiled: Packs weights in the order in which an intrinsic's lanes read them.
         level: The optimisation level, as in -O1. The default is the highest.
@@ -121,7 +127,9 @@ def compile(
         dims=_by_function(model, dims or {}),
         sample_inputs=_samples(model, inputs),
         dtype=dtype,
+        weights=weights,
         fidelity=fidelity,
+        precision=precision,
         intrinsics=as_requests(intrinsics or {}),
         data_tiled=data_tiled,
         level=level,

@@ -8,6 +8,7 @@ from meshc.custom import CustomOps
 from meshc.ir.arrays import Array
 from meshc.ir.program import Program
 from meshc.plans import Plan, Planning, Progress
+from meshc.precision import PrecisionSource
 from meshc.targets import Target
 from meshc_dialects.meshc import Submesh
 
@@ -33,7 +34,9 @@ class Options:
     dims: Mapping[str, int] = field(default_factory=dict)
     sample_inputs: Mapping[str, Array] = field(default_factory=dict)
     dtype: str | None = None
+    weights: str | None = None
     fidelity: str | None = None
+    precision: PrecisionSource | None = None
     intrinsics: Sequence[str] = ()
     data_tiled: bool = False
     level: int | None = None

@@ -69,9 +69,19 @@ _OPTIONS = (
         help="The device's number format, such as bf16, f16 or bfp8.  [default: the model's own]",
     ),
     click.option(
+        "--weights",
+        metavar="FORMAT",
+        help="The number format of the weights of products alone.  [default: as --dtype]",
+    ),
+    click.option(
         "--fidelity",
         metavar="lofi|hifi2|hifi3|hifi4",
         help="The multiplier's precision.  [default: exact]",
+    ),
+    click.option(
+        "--precision",
+        metavar="FILE|performance|accuracy",
+        help="Formats and fidelities by node, from a YAML file or one of Tenstorrent's recipes.",
     ),
     click.option(
         "--intrinsic",
