@@ -1,6 +1,7 @@
 #include "program/state.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "device/memory/storage.h"
 #include "meshc/ops.h"
@@ -16,9 +17,72 @@ Shape part_on_each_chip(const State& state) {
   if (state.groups) {
     verify(*state.groups);
     const Ints counts = shard_counts(std::ssize(shape), *state.groups, state.dims);
-    std::ranges::transform(shape, counts, shape.begin(), std::divides());
+    std::ranges::transform(shape, counts, shape.begin(),
+                           [](Int a, Int b) { return ceil_div(a, b); });
   }
   return shape;
+}
+
+/// The position in the whole that each position of the joined parts holds, along one dimension.
+/// Where a mesh axis does not divide what it splits, the parts start over at the end.
+Ints positions_in_parts(const State& state, Int dim) {
+  Int span = state.port.shape[dim];
+  Ints positions(span);
+  std::iota(positions.begin(), positions.end(), 0);
+
+  for (std::size_t i = 0; i < state.dims.size() && span > 0; ++i) {
+    const Int chips = state.dims[i] == dim ? state.groups->mesh[state.groups->axes[i]] : 1;
+    const Int block = ceil_div(span, chips);
+    Ints padded;
+    for (Int start = 0; start < std::ssize(positions); start += span) {
+      for (Int at = 0; at < block * chips; ++at) {
+        padded.push_back(positions[start + at % span]);
+      }
+    }
+    positions = std::move(padded);
+    span = block;
+  }
+  return positions;
+}
+
+/// Picks slices along one dimension, as `numpy.take` does.
+HostArray taken(const HostArray& array, Int dim, const Ints& positions) {
+  const Shape& shape = array.shape();
+  HostArray result =
+      HostArray::allocate(with_size(shape, dim, std::ssize(positions)), array.element());
+  const Int slice = prod(Ints(shape.begin() + dim + 1, shape.end())) * byte_size(array.element());
+
+  std::byte* to = result.data();
+  for (Int outer = 0; outer < prod(Ints(shape.begin(), shape.begin() + dim)); ++outer) {
+    for (const Int position : positions) {
+      to = std::copy_n(array.data() + (outer * shape[dim] + position) * slice, slice, to);
+    }
+  }
+  return result;
+}
+
+HostArray with_copies(const State& state, HostArray array) {
+  for (Int dim = 0; dim < std::ssize(state.port.shape) && state.groups; ++dim) {
+    if (const Ints positions = positions_in_parts(state, dim);
+        std::ssize(positions) != array.shape()[dim]) {
+      array = taken(array, dim, positions);
+    }
+  }
+  return array;
+}
+
+HostArray without_copies(const State& state, HostArray array) {
+  for (Int dim = 0; dim < std::ssize(array.shape()) && array.size() > 0; ++dim) {
+    if (array.shape()[dim] != state.port.shape[dim]) {
+      const Ints positions = positions_in_parts(state, dim);
+      Ints originals(state.port.shape[dim]);
+      for (Int at = std::ssize(positions); at-- > 0;) {
+        originals[positions[at]] = at;
+      }
+      array = taken(array, dim, originals);
+    }
+  }
+  return array;
 }
 
 Tensor transfer(Device& device, const State& state, const Tensor& source, const Placement& target) {
@@ -48,10 +112,11 @@ void DeviceState::write(std::string_view name, const HostArray& array) {
   Entry& entry = find(name);
   check_input(entry.declared.port, array);
 
+  const HostArray parts = with_copies(entry.declared, array);
   Placement target = entry.declared.placement;
   target.reuses_buffer = true;
   entry.condition = Condition::Invalid;
-  device_.between_calls([&] { transfer(device_, entry.declared, device_.input(array), target); });
+  device_.between_calls([&] { transfer(device_, entry.declared, device_.input(parts), target); });
   entry.condition = Condition::Valid;
 }
 
@@ -62,7 +127,7 @@ HostArray DeviceState::read(std::string_view name) {
   Tensor whole;
   device_.between_calls(
       [&] { whole = transfer(device_, entry.declared, entry.tensor, {kOnHost}); });
-  return whole.host_array();
+  return without_copies(entry.declared, whole.host_array());
 }
 
 void DeviceState::begin_call() {

@@ -75,8 +75,8 @@ class LaidOutProgram:
 
 def whole_shape(state: ops.StateOp) -> tuple[int, ...]:
     """The shape of a tensor of the state before it is sharded over chips."""
-    if state.groups is None:
-        return state.shape
+    if state.whole or state.groups is None:
+        return state.whole or state.shape
     counts = ops.shard_counts(len(state.shape), state.groups, state.dims)
     return tuple(size * count for size, count in zip(state.shape, counts, strict=True))
 

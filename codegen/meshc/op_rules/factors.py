@@ -29,6 +29,12 @@ class Factor(NamedTuple):
     is_in_attributes: bool = False
     """Whether attributes other than `shape` depend on its size, as a convolution's groups do."""
 
+    needs_position: bool = False
+    """Whether a piece must know where it lies. The rule is then `Positioned`, and masks copies."""
+
+    must_divide: bool = False
+    """Whether copies would change the result, so that the chips must get equal parts."""
+
 
 def along(shapes: Sequence[Shape], *dims: int | None) -> Factor:
     """A whole dimension of each tensor, named after that of the last one."""

@@ -1,10 +1,11 @@
 """Gather and scatter, whose addresses depend on data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
 import numpy as np
+from numpy.typing import DTypeLike
 from xdsl.ir import SSAValue
 
 from meshc.cost.blocks import Blocks
@@ -13,17 +14,18 @@ from meshc.cost.patterns import Everything, Share
 from meshc.cost.updates import Scattered
 from meshc.cost.work import CLOSE, Work
 from meshc.errors import MeshcError
-from meshc.ir.arrays import Array
+from meshc.ir.arrays import Array, constant_from, numpy_dtype
 from meshc.op_rules.arithmetic import combined
-from meshc.op_rules.factors import Factor, along
-from meshc.op_rules.rule import Rule
+from meshc.op_rules.factors import Factor, Place, along
+from meshc.op_rules.rule import Emit, Rule
+from meshc.op_rules.stretches import Positioned, Stretch
 from meshc.targets.tiles import FACE
 from meshc_dialects import meshc as ops
-from meshc_dialects.meshc import Schedule
-from meshc_dialects.support import SpecOp
+from meshc_dialects.meshc import ReduceKind, Schedule
+from meshc_dialects.support import ElementType, SpecOp, type_of
 
 
-class Gather(Rule[ops.GatherOp]):
+class Gather(Rule[ops.GatherOp], Positioned):
     def evaluate(self, input: Array, indices: Array) -> Array:
         axis = self.op.axis
         return np.take(input, _positions(self.op, indices, input.shape[axis]), axis)
@@ -35,6 +37,37 @@ class Gather(Rule[ops.GatherOp]):
         for dim in range(table):
             if dim != axis:
                 yield along(self.shapes, dim, None, dim if dim < axis else dim + indices - 1)
+
+        is_embedding = axis == 0 and table >= 2
+        if is_embedding and type_of(self.op.input).element != ElementType.bool:
+            places = Place(0), None, None
+            yield Factor("k", self.shapes[0][0], places, ReduceKind.Sum, needs_position=True)
+
+    def on_stretch(
+        self, operands: Sequence[SSAValue], stretch: Stretch, emit: Emit
+    ) -> tuple[SpecOp, SSAValue]:
+        """Looks each index up in a list of the chip's own rows, which also checks its range."""
+        (table, indices), rows = operands, self.shapes[0][0]
+
+        def constant(number: float, dtype: DTypeLike = np.int64, *shape: int) -> SSAValue:
+            return emit(constant_from(np.broadcast_to(np.array(number).astype(dtype), shape)))
+
+        # The list is a recipe, with -1 for the rows of other chips.
+        counts = emit(ops.ScanOp(constant(1, np.int64, rows), kind=ReduceKind.Sum))
+        local = emit(ops.SubOp(counts, emit(ops.AddOp(stretch.first, constant(1)))))
+        local = emit(
+            ops.WhereOp(emit(ops.LessOp(local, constant(stretch.size))), local, constant(-1))
+        )
+        slots = emit(ops.MaximumOp(local, constant(-1)))
+
+        picked = emit(ops.GatherOp(slots, indices, axis=0))
+        found = ops.GatherOp(table, picked, axis=0)
+        spread = type_of(picked).shape + (1,) * (len(self.shapes[0]) - 1)
+        is_own = emit(ops.LessEqualOp(constant(0), emit(ops.ReshapeOp(picked, shape=spread))))
+
+        # Only minus zero leaves every sum as it is.
+        nothing = constant(-0.0, numpy_dtype(type_of(table).element))
+        return found, emit(ops.WhereOp(is_own, emit(found), nothing))
 
     @property
     def table(self) -> SSAValue:

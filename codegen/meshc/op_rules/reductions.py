@@ -14,14 +14,14 @@ from meshc.cost.patterns import (
 )
 from meshc.cost.work import Work
 from meshc.ir.arrays import Array
-from meshc.op_rules.arithmetic import accumulator, average, combined, neutral, widened
+from meshc.op_rules.arithmetic import accumulator, average, combined, neutral
 from meshc.op_rules.factors import Factor, Place, all_but
 from meshc.op_rules.rule import Rule
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import ReduceKind, Schedule
 from meshc_dialects.support import is_float, type_of
 
-Reducing = TypeVar("Reducing", ops.ReduceOp, ops.ArgReduceOp)
+Reducing = TypeVar("Reducing", bound=ops.ReduceOp | ops.ArgReduceOp | ops.ArgKeysOp)
 
 
 class AlongAxis(Rule[Reducing]):
@@ -75,12 +75,3 @@ class Reduce(AlongAxis[ops.ReduceOp]):
         op = self.op
         rejoins = any(op.input in use.operation.operands for use in op.result.uses)
         return op.input if op.kind == ReduceKind.Max and rejoins else None
-
-
-class ArgReduce(AlongAxis[ops.ArgReduceOp]):
-    def evaluate(self, input: Array) -> Array:
-        op = self.op
-        find = np.argmax if op.kind == ops.ReduceKind.Max else np.argmin
-        values = widened(np.flip(input, op.axis) if op.last else input)
-        first = np.asarray(find(values, op.axis, keepdims=True))
-        return input.shape[op.axis] - 1 - first if op.last else first

@@ -8,16 +8,18 @@ from xdsl.ir import SSAValue
 
 from meshc.cost.exchanges import collective_timer, transfer_timer
 from meshc.ir.meshes import groups_of, joins_shards, routing_of
+from meshc.ir.recipes import is_recipe
 from meshc.ir.regions import VARIABLE_OPS
 from meshc.ir.views import Shape
 from meshc.op_rules import rule_of
+from meshc.op_rules.stretches import Staged
 from meshc.passes.graph.padding import is_free_reshape
 from meshc.passes.mesh.lower_all_reduce import scatter_axis
 from meshc.passes.mesh.partition.arrangements import Arrangement
 from meshc.passes.mesh.partition.device import Device, placeholders, tile_count
 from meshc.passes.mesh.partition.graph import Kind, is_transfer
 from meshc.passes.mesh.partition.op_shardings import OpSharding
-from meshc.passes.mesh.partition.pieces import on_pieces, take_step
+from meshc.passes.mesh.partition.pieces import on_pieces, partial_result, take_step
 from meshc.passes.mesh.partition.tensor_shardings import (
     Move,
     Step,
@@ -50,6 +52,10 @@ class _Recording(list[SpecOp]):
     def emit(self, op: SpecOp) -> SSAValue:
         self.append(op)
         return op.results[0]
+
+    @property
+    def running(self) -> list[SpecOp]:
+        return [op for op in self if not is_recipe(op.results[0])]
 
 
 class Costs:
@@ -108,20 +114,22 @@ class Costs:
         """Masks for padding, the op without its tail, the collective, and then the tail."""
         rule, result = rule_of(kind.op), _pieces(kind, sharding)[-1]
         inputs = [value for at, value in enumerate(operands) if at not in rule.tail]
-        ns = self._of_op(rule.partial(inputs), stored.difference(rule.tail))
-        steps = reducing(kind.shapes[-1], sharding.shardings[-1], self.chips)
-        ns += self._of_steps(steps, result.element, self.groups)
-
         others = _Recording()
+        main, value = partial_result(kind.op, sharding, inputs, self.groups, others.emit)
+        steps = reducing(kind.shapes[-1], sharding.shardings[-1], self.chips)
+        ns = self._of_steps(steps, type_of(value).element, self.groups)
+
         (total,) = placeholders(result)
         rule.finished(total, operands, others.emit)
         scaled = [total] * rule.averages
-        if not sharding.is_even(self.chips):
+        if sharding.needs_masks(self.chips):
             scaled += [value for at, value in enumerate(inputs) if at not in kind.weights]
 
         # A mask or a weight takes one pass, as any element-wise op does.
         others += [ops.MulOp(value, value) for value in scaled]
-        return ns + sum(map(self._of_op, others))
+        in_dram = {operands[at] for at in stored}
+        ns += self._of_op(main, [at for at, each in enumerate(main.operands) if each in in_dram])
+        return ns + sum(self._of_op(op) for op in others.running if op is not main)
 
     def _of_reshard(
         self, type: TensorType, is_virtual: bool, old: TensorSharding, new: TensorSharding
@@ -182,10 +190,14 @@ class Costs:
         if isinstance(op, ops.AllReduceOp):
             return self._all_reducing(type_of(op.input), op.groups)
 
+        rule, stages = rule_of(op), _Recording()
+        if isinstance(rule, Staged) and rule.in_stages(self.device.cores, stages.emit):
+            return sum(map(self._of_op, stages.running))
+
         load, groups = self.device.load(op, stored), groups_of(op)
         if groups is None or routing_of(op) is None:
             return float(op_ns(self.device.chip, load))
-        values, element = min(map(prod, rule_of(op).shapes)), type_of(op.results[0]).element
+        values, element = min(map(prod, rule.shapes)), type_of(op.results[0]).element
         return self._exchanging(op.definition.mnemonic, groups, values, element, load)
 
     def _all_reducing(self, type: TensorType, groups: ChipGroups) -> float:

@@ -55,9 +55,9 @@ class Device:
         uses_l1: bool,
     ) -> None:
         self.chip, self.format, self.fidelity = chip, format, fidelity
-        self.banks = len(chip.dram_banks)
+        self.banks, self.cores = len(chip.dram_banks), core_count(chip.grid)
 
-        self.l1_room = L1_SHARE * usable_l1(chip) * core_count(chip.grid) * uses_l1
+        self.l1_room = L1_SHARE * usable_l1(chip) * self.cores * uses_l1
         """The bytes of activations that the cores can be expected to hold."""
 
         self._model = CostModel(chip, submesh)

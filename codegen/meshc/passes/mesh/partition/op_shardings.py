@@ -49,6 +49,10 @@ class OpSharding:
     def is_even(self, chips: int) -> bool:
         return self.factor is None or self.outer * self.block * chips == self.factor.size
 
+    def needs_masks(self, chips: int) -> bool:
+        """Whether a sum would count copies. An op that knows its position leaves them out."""
+        return not (self.is_even(chips) or (self.factor and self.factor.needs_position))
+
 
 class OpShardings:
     """Finds the shardings of all ops, by offering each tensor's to the ops on both of its sides.
@@ -201,15 +205,17 @@ def _blocks(outer: int, block: int, size: int, chips: int) -> str:
 
 
 def _is_possible(kind: Kind, op_sharding: OpSharding, chips: int) -> bool:
-    op = kind.op
-    if is_transfer(op) or isinstance(op, ops.StateOp):
-        # The host cuts and joins these, and only into equal blocks.
-        return op_sharding.outer == 1 and op_sharding.is_even(chips)
-    if (
-        op_sharding.reduces
-        or view_of(op)
-        or (op_sharding.factor and op_sharding.factor.is_in_attributes)
-    ):
+    op, factor = kind.op, op_sharding.factor
+    assert factor is not None
+    if (is_transfer(op) or factor.must_divide) and not op_sharding.is_even(chips):
+        return False
+
+    # The host cuts and joins only single blocks, and works the size of the state's out by itself.
+    if isinstance(op, ops.StateOp):
+        return (op_sharding.outer, op_sharding.block) == (1, ceil_div(factor.size, chips))
+    if is_transfer(op) or factor.needs_position:
+        return op_sharding.outer == 1
+    if op_sharding.reduces or view_of(op) or factor.is_in_attributes:
         return True
 
     # An op's own checks may rule out smaller tensors, as when an attribute names a size.

@@ -5,12 +5,16 @@ The search prices them, and the rewriting inserts them.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import mul
 
+import numpy as np
 from xdsl.ir import SSAValue
 
+from meshc.ir.arrays import constant_from
 from meshc.ir.meshes import altered, groups_of
 from meshc.op_rules import rule_of
 from meshc.op_rules.rule import Emit
+from meshc.op_rules.stretches import Positioned, Stretch
 from meshc.op_rules.view_loops import with_shorter_loop
 from meshc.passes.graph.movement import Moved
 from meshc.passes.mesh.partition.graph import is_transfer
@@ -28,8 +32,12 @@ def on_pieces(
     factor, size = sharding.factor, sharding.outer * sharding.block
     if isinstance(op, ops.StateOp) and (split := sharding.shardings[0]):
         cut = replace(groups, axes=(op.groups.axes if op.groups else ()) + groups.axes)
+        whole = op.whole
+        if not (whole or sharding.is_even(ops.group_size(groups))):
+            counts = ops.shard_counts(len(op.shape), op.groups or replace(groups, axes=()), op.dims)
+            whole = tuple(map(mul, op.shape, counts))
         shape = piece_shape(op.shape, split)
-        return altered(op, groups=cut, dims=(*op.dims, split.dim), shape=shape)
+        return altered(op, groups=cut, dims=(*op.dims, split.dim), shape=shape, whole=whole)
     if own := groups_of(op):
         own = replace(own, mesh=groups.mesh)
         if not (factor and isinstance(op, ops.MeshShardOp) and is_transfer(op)):
@@ -47,6 +55,24 @@ def on_pieces(
         moved = Moved(operands[0], view).simplest_op()
         return moved or ops.ReshapeOp(operands[0], shape=view.shape)
     return rule.on_pieces(operands, factor, size)
+
+
+def partial_result(
+    op: SpecOp, sharding: OpSharding, inputs: Sequence[SSAValue], groups: ChipGroups, emit: Emit
+) -> tuple[SpecOp, SSAValue]:
+    """What one chip adds to a reduction across chips: the op that does the work, and the value."""
+    rule = rule_of(op)
+    if sharding.factor and sharding.factor.needs_position:
+        assert isinstance(rule, Positioned)
+        firsts = np.arange(ops.group_size(groups), dtype=np.int64) * sharding.block
+        direction = MeshShardDirection.FullToShard
+        own = ops.MeshShardOp(
+            emit(constant_from(firsts)), direction=direction, groups=groups, dims=(0,)
+        )
+        return rule.on_stretch(inputs, Stretch(emit(own), sharding.block), emit)
+
+    partial = rule.partial(inputs)
+    return partial, emit(partial)
 
 
 def take_step(

@@ -197,7 +197,7 @@ class Planner:
             seeds = strategies.batch_splits(inputs, chips)
             return strategies.by_propagation(stage.graph, allowed, seeds, stage.names)
         if self.strategy == Strategy.TENSOR:
-            return strategies.with_split_weights(stage.graph, allowed)
+            return strategies.tensor_parallel(stage.graph, allowed)
         return allowed
 
 

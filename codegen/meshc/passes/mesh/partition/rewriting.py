@@ -13,7 +13,7 @@ from meshc.ir.recipes import is_recipe
 from meshc.op_rules import rule_of
 from meshc.passes.mesh.partition.graph import Graph, is_on_host, is_transfer
 from meshc.passes.mesh.partition.op_shardings import OpSharding
-from meshc.passes.mesh.partition.pieces import on_pieces, take_step
+from meshc.passes.mesh.partition.pieces import on_pieces, partial_result, take_step
 from meshc.passes.mesh.partition.search import Choice
 from meshc.passes.mesh.partition.tensor_shardings import (
     Split,
@@ -138,17 +138,15 @@ class _Rewriter:
         assert op_sharding.factor is not None and op_sharding.factor.combine is not None
         rule, kind = rule_of(op), op_sharding.factor.combine
         inputs = [value for at, value in enumerate(operands) if at not in rule.tail]
-        if not op_sharding.is_even(self.chips) and kind in _NEUTRAL:
+        if op_sharding.needs_masks(self.chips) and kind in _NEUTRAL:
             inputs = [
-                self._masked(piece, type_of(whole).shape, split, _NEUTRAL[kind])
+                self._masked(piece, type_of(whole).shape, split, _NEUTRAL[kind]) if split else piece
                 for piece, whole, split in zip(
                     inputs, op.operands, op_sharding.shardings, strict=False
                 )
-                if split
             ]
 
-        partial = rule.partial(inputs)
-        value = self.builder.emit(partial)
+        partial, value = partial_result(op, op_sharding, inputs, self.groups, self.builder.emit)
         if rule.averages:
             # Weighted before they are summed, the chips' means cannot overflow.
             share = op_sharding.outer * op_sharding.block / op_sharding.factor.size

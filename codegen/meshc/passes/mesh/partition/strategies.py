@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from functools import cache
 
 from meshc.errors import choice_among, did_you_mean
 from meshc.op_rules import rule_of
-from meshc.passes.mesh.partition.graph import Edge, Graph, Node, is_transfer
+from meshc.passes.mesh.partition.graph import Edge, Graph, Kind, Node, is_transfer
 from meshc.passes.mesh.partition.op_shardings import OpSharding, OpShardings
 from meshc.passes.mesh.partition.propagation import propagate
 from meshc.passes.mesh.partition.tensor_shardings import Split, plain_split
 from meshc.plans import MeshDecision
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import SpecOp, type_of
+
+LEAST_VOCABULARY = 1024
+"""A table with fewer rows, or a search among fewer values, is split only where that is faster."""
 
 
 class Strategy(StrEnum):
@@ -64,21 +68,28 @@ def _with_any_result(chosen: OpSharding, allowed: Sequence[OpSharding]) -> list[
     return [each for each in allowed if (each.factor, each.outer, each.block) == cut]
 
 
-def with_split_weights(graph: Graph, allowed: Sequence[list[OpSharding]]) -> list[list[OpSharding]]:
-    """A product splits its weight, or else a right operand that all its matrices share."""
+def tensor_parallel(graph: Graph, allowed: Sequence[list[OpSharding]]) -> list[list[OpSharding]]:
+    """Leaves each op the shardings that split what `--parallel tensor` must, if it has any."""
+    splits_enough = cache(_splits_enough)
+    return [
+        [each for each in op_shardings if splits_enough(node.kind, each)] or op_shardings
+        for node, op_shardings in zip(graph.nodes, allowed, strict=True)
+    ]
 
-    def narrowed(node: Node, op_shardings: list[OpSharding]) -> list[OpSharding]:
-        if not rule_of(node.op).takes_weight:
-            return op_shardings
-        stored = node.kind.stored.union(node.kind.weights)
-        weights = [position for position in (1, 0) if position in stored]
-        for position in weights or [1] * (len(node.kind.shapes[1]) == 2):
-            return [
-                op_sharding for op_sharding in op_shardings if op_sharding.shardings[position]
-            ] or op_shardings
-        return op_shardings
 
-    return list(map(narrowed, graph.nodes, allowed))
+def _splits_enough(kind: Kind, op_sharding: OpSharding) -> bool:
+    rule, stored = rule_of(kind.op), kind.stored.union(kind.weights)
+    if rule.takes_weight:
+        # Without a weight, it splits a right operand that all its matrices share.
+        weights = [at for at in (1, 0) if at in stored] or [1] * (len(kind.shapes[1]) == 2)
+        return not weights or op_sharding.shardings[weights[0]] is not None
+
+    searched = [factor for factor in kind.factors if factor.needs_position]
+    if not searched or searched[0].size < LEAST_VOCABULARY:
+        return True
+    if rule.table is not None:
+        return 0 not in stored or op_sharding.shardings[0] is not None
+    return op_sharding.factor == searched[0]
 
 
 def as_planned(
