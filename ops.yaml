@@ -1835,6 +1835,10 @@ dialects:
           output: {type: string, default: "", summary: The model's output that overwrites it.}
           groups: optional<ChipGroups>
           dims: {type: list<int>, default: []}
+          whole:
+            type: list<int>
+            default: []
+            summary: The whole shape, if a split does not divide it. Copies of its start fill it up.
         results:
           result: {element: element, shape: shape}
         checks:
@@ -2326,7 +2330,7 @@ dialects:
         summary: >-
           Where the largest or smallest value stands along one dimension, which stays with size 1.
           NaN wins either way, and the two zeros are equal.
-        rule: reductions.ArgReduce
+        rule: arg_reductions.ArgReduce
         traits: [pure]
         layouts: any_device
         types: {T: number}
@@ -2341,10 +2345,45 @@ dialects:
         flops: prod(input.shape)
         checks:
           - *axis_exists
-          - require: kind in [ReduceKind.Max, ReduceKind.Min]
+          - &kind_has_index
+            require: kind in [ReduceKind.Max, ReduceKind.Min]
             message: "a {kind} stands at no index; use max or min"
           - require: input.shape[axis] >= 1
             message: "axis {axis} is empty"
+
+      arg_keys:
+        summary: >-
+          What `arg_reduce` finds, as a key with the value's rank in its upper 32 bits and the index
+          in the lower. Of several keys the smallest wins, or with `last` the largest.
+        rule: arg_reductions.ArgKeys
+        traits: [pure]
+        layouts: any_device
+        types: {T: [i8, i16, i32, u8, u16, u32, f16, bf16, f32]}
+        operands:
+          input: {element: T}
+        attributes:
+          kind: ReduceKind
+          axis: int
+          last: {type: bool, default: false}
+          span:
+            type: optional<int>
+            summary: Gives a key for each run of so many positions, along a new first dimension.
+        results:
+          result:
+            element: i64
+            shape: >-
+              with_size(input.shape, axis, 1) if span is None
+              else [ceil_div(input.shape[axis], span)] + with_size(input.shape, axis, 1)
+        flops: prod(input.shape)
+        checks:
+          - *axis_exists
+          - *kind_has_index
+          - require: 1 <= input.shape[axis] and input.shape[axis] < 2147483648
+            message: "axis {axis} is empty, or too long for a key"
+          - require: >-
+              span is None
+              or (span >= 1 and input.rank >= 2 and (axis < input.rank - 2 or span % 32 == 0))
+            message: "a span of {span} does not cut the matrices of {input.shape} between tiles"
 
       scan:
         summary: Each element becomes the combination of itself and those before it in its row.

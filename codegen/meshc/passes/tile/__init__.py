@@ -18,6 +18,7 @@ from meshc.passes.tile.memory.plan_memory import PlanMemory
 from meshc.passes.tile.schedules.choose_intrinsics import ChooseIntrinsics
 from meshc.passes.tile.schedules.intrinsic_requests import read_requests
 from meshc.passes.tile.schedules.schedule_ops import ScheduleOps
+from meshc.passes.tile.schedules.split_long_axes import SplitLongAxes
 from meshc.precision import PrecisionSource, load_precision, operand_format
 from meshc.targets import Quirk, Target
 
@@ -35,6 +36,7 @@ __all__ = [
     "ScheduleOps",
     "ShardInL1",
     "SplitLayoutChanges",
+    "SplitLongAxes",
     "layout_passes",
 ]
 
@@ -67,6 +69,7 @@ def layout_passes(
     by_single_steps = Quirk.SINGLE_STEP_LAYOUT_CHANGES in target.quirks
     passes = (
         AttachTarget(target),
+        SplitLongAxes(),
         PlaceOnDevice(),
         ChooseFormats(
             load_precision(precision, target, dtype=dtype, fidelity=fidelity),
