@@ -79,6 +79,10 @@ def _tilize(matrices: NDArray[Any]) -> NDArray[Any]:
     count, rows, columns = matrices.shape
     height, width = ops.round_up(rows, TILE), ops.round_up(columns, TILE)
 
+    # A piece of a transposed weight is scattered, so it is gathered before it is turned.
+    if matrices.strides[1] < matrices.strides[2]:
+        matrices = np.ascontiguousarray(matrices.swapaxes(1, 2)).swapaxes(1, 2)
+
     padded = np.zeros((count, height, width), matrices.dtype)
     padded[:, :rows, :columns] = matrices
 
