@@ -527,7 +527,8 @@ Schedule Schedule::make(
     Int step_depth,
     ShardOrientation orientation,
     const std::vector<Mma>& intrinsics,
-    bool swaps_operands) {
+    bool swaps_operands,
+    const Ints& cores) {
   Schedule self{
       grid,
       block_rows,
@@ -539,7 +540,8 @@ Schedule Schedule::make(
       step_depth,
       orientation,
       intrinsics,
-      swaps_operands};
+      swaps_operands,
+      cores};
   verify(self);
   return self;
 }
@@ -555,7 +557,8 @@ bool operator==(const Schedule& left, const Schedule& right) {
          spec::identical(left.step_depth, right.step_depth) &&
          spec::identical(left.orientation, right.orientation) &&
          spec::identical(left.intrinsics, right.intrinsics) &&
-         spec::identical(left.swaps_operands, right.swaps_operands);
+         spec::identical(left.swaps_operands, right.swaps_operands) &&
+         spec::identical(left.cores, right.cores);
 }
 
 std::string to_string(const Schedule& self) {
@@ -571,6 +574,7 @@ std::string to_string(const Schedule& self) {
   members.add("orientation", self.orientation, ShardOrientation::RowMajor);
   members.add("intrinsics", self.intrinsics, std::vector<Mma>{});
   members.add("swaps_operands", self.swaps_operands, false);
+  members.add("cores", self.cores, Ints{});
   return members.text();
 }
 
@@ -592,6 +596,18 @@ void verify(const Schedule& self) {
 
   if (!spec::all(self.buffers, [&](Int tiles) { return tiles >= 1; }) || self.scratch_bytes < 0) {
     throw spec::failure("every buffer needs at least one tile, and scratch cannot be negative");
+  }
+
+  if (!spec::all(
+          self.cores,
+          [&](Int core) {
+            return 0 <= core && core < spec::fit(spec::Wide(self.grid.rows) * self.grid.columns);
+          })) {
+    throw spec::failure(
+        "the cores of a {}x{} grid are counted from 0, not {}",
+        self.grid.rows,
+        self.grid.columns,
+        self.cores);
   }
 }
 
@@ -1604,6 +1620,12 @@ Int top_k_batch(Int k, Int scratch_bytes) {
                    spec::floor_div(
                        spec::fit(spec::Wide(scratch_bytes) - top_k_scratch_bytes(0)),
                        spec::fit(spec::Wide(top_k_scratch_bytes(32)) - top_k_scratch_bytes(0)))));
+}
+
+Int routing_scratch_bytes(Int indices, Int experts, Int share_bytes) {
+  return spec::fit(
+      spec::Wide(round_up(spec::fit(spec::Wide(indices) * (spec::Wide(4) + share_bytes)), 16)) +
+      round_up(spec::fit(spec::Wide(4) * (spec::Wide(experts) + 2)), 16));
 }
 
 Int snake_step(Int step, Int columns) {

@@ -293,6 +293,9 @@ struct Schedule {
   /// Whether the intrinsics compute each product's transpose, from B^T and A^T.
   bool swaps_operands = false;
 
+  /// The core of each block, counted along the grid's rows, if they are not dealt in order.
+  Ints cores{};
+
   static Schedule make(
       const Grid& grid,
       Int block_rows,
@@ -304,7 +307,8 @@ struct Schedule {
       Int step_depth = 1,
       ShardOrientation orientation = ShardOrientation::RowMajor,
       const std::vector<Mma>& intrinsics = std::vector<Mma>{},
-      bool swaps_operands = false);
+      bool swaps_operands = false,
+      const Ints& cores = Ints{});
 };
 
 bool operator==(const Schedule& left, const Schedule& right);
@@ -937,6 +941,9 @@ Int top_k_scratch_bytes(Int batch);
 
 /// How many of its k results `top_k` finds in one reading: all, or whole tiles of them.
 Int top_k_batch(Int k, Int scratch_bytes);
+
+/// The L1 in which `expert_matmul` sorts some indices by expert, and keeps a share for each.
+Int routing_scratch_bytes(Int indices, Int experts, Int share_bytes);
 
 /// The row-major index of a step of the walk that turns at the end of every row.
 Int snake_step(Int step, Int columns);

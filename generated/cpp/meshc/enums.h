@@ -106,9 +106,9 @@ enum class DataFormat : std::int32_t {
   Bfp8 = 2,
   /// 16 values of 4 bits share one exponent.
   Bfp4 = 3,
-  /// IEEE half, but finite values saturate.
+  /// IEEE half.
   F16 = 4,
-  /// E4M3FNUZ. Finite values saturate at 240.
+  /// E4M3FNUZ. Beyond 240, a value becomes NaN.
   F8 = 5,
 };
 

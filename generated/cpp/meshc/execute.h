@@ -76,6 +76,17 @@ void matmul(
     MathFidelity fidelity,
     const Tensor& result);
 
+void expert_matmul(
+    OpRun& run,
+    const Tensor& a,
+    const Tensor& b,
+    const Tensor& indices,
+    const std::optional<Tensor>& shares,
+    const std::optional<Tensor>& first,
+    const std::optional<Int>& experts,
+    MathFidelity fidelity,
+    const Tensor& result);
+
 void conv(
     OpRun& run,
     const Tensor& input,
@@ -120,6 +131,15 @@ void reduce(OpRun& run, const Tensor& input, ReduceKind kind, Int axis, const Te
 
 void arg_reduce(
     OpRun& run, const Tensor& input, ReduceKind kind, Int axis, bool last, const Tensor& result);
+
+void arg_keys(
+    OpRun& run,
+    const Tensor& input,
+    ReduceKind kind,
+    Int axis,
+    bool last,
+    const std::optional<Int>& span,
+    const Tensor& result);
 
 void scan(OpRun& run, const Tensor& input, ReduceKind kind, const Tensor& result);
 

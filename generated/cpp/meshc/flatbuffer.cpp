@@ -136,6 +136,7 @@ void read_field(const Field& field, ::meshc::Schedule& value) {
   value.orientation = table.get<ShardOrientation>("orientation", ShardOrientation::RowMajor);
   value.intrinsics = table.get<std::vector<Mma>>("intrinsics", std::vector<Mma>{});
   value.swaps_operands = table.get<bool>("swaps_operands", false);
+  value.cores = table.get<Ints>("cores", Ints{});
   table.finish();
   verify(value);
 }
@@ -378,6 +379,16 @@ void meshc::register_op_readers() {
         table.get<Routing>("routing", Routing{}));
   });
 
+  register_op("meshc.arg_keys", [](Table& table) {
+    return bind_op(
+        ::meshc::arg_keys,
+        table.get<TensorNumber>("input"),
+        table.get<ReduceKind>("kind"),
+        table.get<Int>("axis"),
+        table.get<bool>("last", false),
+        table.get<std::optional<Int>>("span", {}));
+  });
+
   register_op("meshc.arg_reduce", [](Table& table) {
     return bind_op(
         ::meshc::arg_reduce,
@@ -531,6 +542,18 @@ void meshc::register_op_readers() {
 
   register_op("meshc.exp", [](Table& table) {
     return bind_op(::meshc::exp, table.get<TensorNumber>("x"));
+  });
+
+  register_op("meshc.expert_matmul", [](Table& table) {
+    return bind_op(
+        ::meshc::expert_matmul,
+        table.get<TensorNumber>("a"),
+        table.get<TensorNumber>("b"),
+        table.get<TensorNumber>("indices"),
+        table.get<std::optional<TensorNumber>>("shares", {}),
+        table.get<std::optional<TensorNumber>>("first", {}),
+        table.get<std::optional<Int>>("experts", {}),
+        table.get<MathFidelity>("fidelity", MathFidelity::Exact));
   });
 
   register_op("meshc.expm1", [](Table& table) {

@@ -259,6 +259,44 @@ Tensor matmul(
   });
 }
 
+Tensor expert_matmul(
+    Device& device,
+    const Tensor& a,
+    const Tensor& b,
+    const Tensor& indices,
+    const std::optional<Tensor>& shares,
+    const std::optional<Tensor>& first,
+    const std::optional<Int>& experts,
+    MathFidelity fidelity,
+    const Launch& launch) {
+  return run_op(device, launch, "expert_matmul", [&](OpRun& run) {
+    const TensorType result_type = run.place(
+        0,
+        infer_expert_matmul(
+            type_of(a),
+            type_of(b),
+            type_of(indices),
+            type_of(shares),
+            type_of(first),
+            experts,
+            fidelity));
+    verify_expert_matmul(
+        type_of(a),
+        type_of(b),
+        type_of(indices),
+        type_of(shares),
+        type_of(first),
+        experts,
+        fidelity,
+        result_type);
+
+    const Tensor result = run.allocate(0, result_type);
+    run.bind(tensors(a, b, indices, shares, first), {result});
+    execute::expert_matmul(run, a, b, indices, shares, first, experts, fidelity, result);
+    return result;
+  });
+}
+
 Tensor conv(
     Device& device,
     const Tensor& input,
@@ -437,6 +475,26 @@ Tensor arg_reduce(
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
     execute::arg_reduce(run, input, kind, axis, last, result);
+    return result;
+  });
+}
+
+Tensor arg_keys(
+    Device& device,
+    const Tensor& input,
+    ReduceKind kind,
+    Int axis,
+    bool last,
+    const std::optional<Int>& span,
+    const Launch& launch) {
+  return run_op(device, launch, "arg_keys", [&](OpRun& run) {
+    const TensorType result_type = run.place(
+        0, infer_arg_keys(type_of(input), kind, axis, last, span));
+    verify_arg_keys(type_of(input), kind, axis, last, span, result_type);
+
+    const Tensor result = run.allocate(0, result_type);
+    run.bind(tensors(input), {result});
+    execute::arg_keys(run, input, kind, axis, last, span, result);
     return result;
   });
 }

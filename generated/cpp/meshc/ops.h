@@ -109,6 +109,20 @@ Tensor matmul(
     MathFidelity fidelity,
     const Launch& launch = {});
 
+/// Multiplies each row by the matrices of the experts that it chose, and reads no others. Row `r
+/// * top_k + j` of the result is for `indices[r, j]`. With `shares`, row r is instead the
+/// weighted sum of those. An index out of range is an error.
+Tensor expert_matmul(
+    Device& device,
+    const Tensor& a,
+    const Tensor& b,
+    const Tensor& indices,
+    const std::optional<Tensor>& shares,
+    const std::optional<Tensor>& first,
+    const std::optional<Int>& experts,
+    MathFidelity fidelity,
+    const Launch& launch = {});
+
 /// Convolution in any number of spatial dimensions. The input is [images, pixels, channels]. Row
 /// `tap * (channels / groups) + c` of the weight multiplies channel c of the output's group at
 /// that tap. Bias and epilogue are as in `matmul`.
@@ -175,6 +189,17 @@ Tensor arg_reduce(
     ReduceKind kind,
     Int axis,
     bool last,
+    const Launch& launch = {});
+
+/// What `arg_reduce` finds, as a key with the value's rank in its upper 32 bits and the index in
+/// the lower. Of several keys the smallest wins, or with `last` the largest.
+Tensor arg_keys(
+    Device& device,
+    const Tensor& input,
+    ReduceKind kind,
+    Int axis,
+    bool last,
+    const std::optional<Int>& span,
     const Launch& launch = {});
 
 /// Each element becomes the combination of itself and those before it in its row.

@@ -77,6 +77,7 @@ void verify_weight(const TensorType& recipe, const TensorType& result) {
       OperandConstraint::Tile |
       OperandConstraint::RowMajor |
       OperandConstraint::Interleaved |
+      OperandConstraint::WidthSharded |
       OperandConstraint::DataTiled);
 }
 
@@ -166,7 +167,8 @@ TensorType infer_state(
     ElementType element,
     const std::string& /*output*/,
     const std::optional<ChipGroups>& groups,
-    const Ints& dims) {
+    const Ints& dims,
+    const Ints& /*whole*/) {
   verify(element);
   verify(groups);
 
@@ -185,8 +187,9 @@ void verify_state(
     const std::string& output,
     const std::optional<ChipGroups>& groups,
     const Ints& dims,
+    const Ints& whole,
     const TensorType& result) {
-  const TensorType inferred = infer_state(symbol, shape, element, output, groups, dims);
+  const TensorType inferred = infer_state(symbol, shape, element, output, groups, dims, whole);
   spec::expect_type("result", result, inferred);
   check_layout(
       "result",
@@ -718,6 +721,90 @@ void verify_matmul(
   }
 }
 
+TensorType infer_expert_matmul(
+    const TensorType& a,
+    const TensorType& b,
+    const TensorType& indices,
+    const std::optional<TensorType>& shares,
+    const std::optional<TensorType>& first,
+    const std::optional<Int>& experts,
+    MathFidelity fidelity) {
+  verify(fidelity);
+
+  spec::Signature signature;
+
+  check_layout("a", a, OperandConstraint::AnyDeviceTile);
+  signature.allow_elements("a", a.element, spec::kFloats);
+  signature.bind_element("a", a.element, "T");
+  signature.require_rank("a", a.shape, 2);
+
+  check_layout("b", b, OperandConstraint::AnyDeviceTile | OperandConstraint::DataTiled);
+  signature.allow_elements("b", b.element, spec::kFloats);
+  signature.bind_element("b", b.element, "T");
+  signature.require_rank("b", b.shape, 3);
+
+  check_layout("indices", indices, OperandConstraint::AnyDeviceTile);
+  signature.allow_elements("indices", indices.element, spec::kIntegers);
+  signature.require_rank("indices", indices.shape, 2);
+
+  if (shares.has_value()) {
+    check_layout("shares", *shares, OperandConstraint::AnyDeviceTile);
+    signature.allow_elements("shares", shares->element, spec::kFloats);
+    signature.bind_element("shares", shares->element, "T");
+    signature.require_rank("shares", shares->shape, 2);
+  }
+
+  if (first.has_value()) {
+    check_layout("first", *first, OperandConstraint::AnyDeviceTile);
+    signature.allow_elements("first", first->element, {ElementType::I64});
+  }
+
+  if (spec::at(b.shape, 0) < 1 || spec::at(indices.shape, 1) < 1) {
+    throw spec::failure("there must be an expert, and each row must choose one");
+  }
+
+  if (!spec::contains(
+          Ints{spec::at(indices.shape, 0), spec::prod(indices.shape)}, spec::at(a.shape, 0)) ||
+      spec::at(a.shape, 1) != spec::at(b.shape, 1)) {
+    throw spec::failure(
+        "a must have {} or {} rows of {} values, but is {}",
+        spec::at(indices.shape, 0),
+        spec::prod(indices.shape),
+        spec::at(b.shape, 1),
+        a.shape);
+  }
+
+  if (shares.has_value() && shares->shape != indices.shape) {
+    throw spec::failure("the shares must have the shape of the indices, {}", indices.shape);
+  }
+
+  if (!(!first.has_value() ? !experts.has_value()
+       : experts.has_value() && *experts >= 1 && spec::prod(first->shape) == 1)) {
+    throw spec::failure("`first` is one number, and goes with a positive number of `experts`");
+  }
+
+  return TensorType{
+      .shape = spec::checked_shape(
+          Ints{
+              !shares.has_value() ? spec::prod(indices.shape) : spec::at(indices.shape, 0),
+              spec::at(b.shape, 2)}),
+      .element = a.element};
+}
+
+void verify_expert_matmul(
+    const TensorType& a,
+    const TensorType& b,
+    const TensorType& indices,
+    const std::optional<TensorType>& shares,
+    const std::optional<TensorType>& first,
+    const std::optional<Int>& experts,
+    MathFidelity fidelity,
+    const TensorType& result) {
+  const TensorType inferred = infer_expert_matmul(a, b, indices, shares, first, experts, fidelity);
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDeviceTile);
+}
+
 TensorType infer_conv(
     const TensorType& input,
     const TensorType& weight,
@@ -1115,6 +1202,73 @@ TensorType infer_arg_reduce(const TensorType& input, ReduceKind kind, Int axis, 
 void verify_arg_reduce(
     const TensorType& input, ReduceKind kind, Int axis, bool last, const TensorType& result) {
   const TensorType inferred = infer_arg_reduce(input, kind, axis, last);
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+TensorType infer_arg_keys(
+    const TensorType& input,
+    ReduceKind kind,
+    Int axis,
+    bool /*last*/,
+    const std::optional<Int>& span) {
+  verify(kind);
+
+  spec::Signature signature;
+
+  check_layout("input", input, OperandConstraint::AnyDevice);
+  signature.allow_elements(
+      "input",
+      input.element,
+      {
+          ElementType::I8,
+          ElementType::I16,
+          ElementType::I32,
+          ElementType::U8,
+          ElementType::U16,
+          ElementType::U32,
+          ElementType::F16,
+          ElementType::BF16,
+          ElementType::F32});
+  signature.bind_element("input", input.element, "T");
+
+  if (0 > axis || axis >= spec::len(input.shape)) {
+    throw spec::failure("axis {} is not a dimension of {}", axis, input.shape);
+  }
+
+  if (!spec::contains(std::vector<ReduceKind>{ReduceKind::Max, ReduceKind::Min}, kind)) {
+    throw spec::failure("a {} stands at no index; use max or min", kind);
+  }
+
+  if (1 > spec::at(input.shape, axis) || spec::at(input.shape, axis) >= 2147483648) {
+    throw spec::failure("axis {} is empty, or too long for a key", axis);
+  }
+
+  if (span.has_value() &&
+      (*span < 1 ||
+       spec::len(input.shape) < 2 ||
+       (axis >= spec::len(input.shape) - 2 && spec::floor_mod(*span, 32) != 0))) {
+    throw spec::failure(
+        "a span of {} does not cut the matrices of {} between tiles", span, input.shape);
+  }
+
+  return TensorType{
+      .shape = spec::checked_shape(
+          !span.has_value() ? with_size(input.shape, axis, 1)
+          : spec::concat(
+                Ints{spec::ceil_div(spec::at(input.shape, axis), *span)},
+                with_size(input.shape, axis, 1))),
+      .element = ElementType::I64};
+}
+
+void verify_arg_keys(
+    const TensorType& input,
+    ReduceKind kind,
+    Int axis,
+    bool last,
+    const std::optional<Int>& span,
+    const TensorType& result) {
+  const TensorType inferred = infer_arg_keys(input, kind, axis, last, span);
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }

@@ -48,7 +48,8 @@ TensorType infer_state(
     ElementType element,
     const std::string& output,
     const std::optional<ChipGroups>& groups,
-    const Ints& dims);
+    const Ints& dims,
+    const Ints& whole);
 void verify_state(
     const std::string& symbol,
     const Ints& shape,
@@ -56,6 +57,7 @@ void verify_state(
     const std::string& output,
     const std::optional<ChipGroups>& groups,
     const Ints& dims,
+    const Ints& whole,
     const TensorType& result);
 
 TensorType infer_variable(const TensorType& initial);
@@ -158,6 +160,24 @@ void verify_matmul(
     MathFidelity fidelity,
     const TensorType& result);
 
+TensorType infer_expert_matmul(
+    const TensorType& a,
+    const TensorType& b,
+    const TensorType& indices,
+    const std::optional<TensorType>& shares,
+    const std::optional<TensorType>& first,
+    const std::optional<Int>& experts,
+    MathFidelity fidelity);
+void verify_expert_matmul(
+    const TensorType& a,
+    const TensorType& b,
+    const TensorType& indices,
+    const std::optional<TensorType>& shares,
+    const std::optional<TensorType>& first,
+    const std::optional<Int>& experts,
+    MathFidelity fidelity,
+    const TensorType& result);
+
 TensorType infer_conv(
     const TensorType& input,
     const TensorType& weight,
@@ -228,6 +248,16 @@ void verify_reduce(const TensorType& input, ReduceKind kind, Int axis, const Ten
 TensorType infer_arg_reduce(const TensorType& input, ReduceKind kind, Int axis, bool last);
 void verify_arg_reduce(
     const TensorType& input, ReduceKind kind, Int axis, bool last, const TensorType& result);
+
+TensorType infer_arg_keys(
+    const TensorType& input, ReduceKind kind, Int axis, bool last, const std::optional<Int>& span);
+void verify_arg_keys(
+    const TensorType& input,
+    ReduceKind kind,
+    Int axis,
+    bool last,
+    const std::optional<Int>& span,
+    const TensorType& result);
 
 TensorType infer_scan(const TensorType& input, ReduceKind kind);
 void verify_scan(const TensorType& input, ReduceKind kind, const TensorType& result);

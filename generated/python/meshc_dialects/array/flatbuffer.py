@@ -114,6 +114,7 @@ SCHEDULE = forms.Table(
     orientation=forms.ENUM,
     intrinsics=forms.Vector(MMA),
     swaps_operands=forms.BOOL,
+    cores=forms.Vector(forms.INT),
 )
 
 NOC_NODE = forms.Table(
@@ -369,7 +370,7 @@ DESIGN_SETUP = forms.Table(
 # Each op's tag in the schema's union, and the table of its arguments.
 OPS: dict[str, tuple[int, forms.Table]] = {
     "array.launch": (
-        95,
+        97,
         forms.Table(
             "array.launch",
             inputs=forms.Vector(forms.INT),
@@ -379,7 +380,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "array.windows": (
-        96,
+        98,
         forms.Table(
             "array.windows",
             input=forms.INT,

@@ -265,6 +265,16 @@ def top_k_batch(k: int, scratch_bytes: int) -> int:
 
 
 @guarded
+def routing_scratch_bytes(indices: int, experts: int, share_bytes: int) -> int:
+    """The L1 in which `expert_matmul` sorts some indices by expert, and keeps a share for
+    each.
+    """
+    return fit(
+        round_up(fit(indices * (4 + share_bytes)), 16) + round_up(fit(4 * (experts + 2)), 16)
+    )
+
+
+@guarded
 def snake_step(step: int, columns: int) -> int:
     """The row-major index of a step of the walk that turns at the end of every row."""
     return step if (step // columns) % 2 == 0 else fit(step + columns - 1 - 2 * (step % columns))
@@ -2013,6 +2023,9 @@ class Schedule(Record):
     swaps_operands: bool = False
     """Whether the intrinsics compute each product's transpose, from B^T and A^T."""
 
+    cores: tuple[int, ...] = ()
+    """The core of each block, counted along the grid's rows, if they are not dealt in order."""
+
     _kinds = (
         RecordOf(Grid),
         INT,
@@ -2025,6 +2038,7 @@ class Schedule(Record):
         EnumOf(ShardOrientation),
         ListOf(OneOf(RealMma, VirtualMma, DataTiledMma, TileMma)),
         BOOL,
+        ListOf(INT),
     )
 
     @guarded
@@ -2045,6 +2059,16 @@ class Schedule(Record):
 
         if not all(tiles >= 1 for tiles in self.buffers) or self.scratch_bytes < 0:
             raise failure("every buffer needs at least one tile, and scratch cannot be negative")
+
+        if not all(
+            core >= 0 and core < fit(self.grid.rows * self.grid.columns) for core in self.cores
+        ):
+            raise failure(
+                "the cores of a {}x{} grid are counted from 0, not {}",
+                self.grid.rows,
+                self.grid.columns,
+                self.cores,
+            )
 
 
 class ScheduleAttr(RecordAttr[Schedule]):

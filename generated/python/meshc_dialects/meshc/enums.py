@@ -91,10 +91,10 @@ class DataFormat(SpelledEnum):
     """16 values of 4 bits share one exponent."""
 
     F16 = (4, "f16")
-    """IEEE half, but finite values saturate."""
+    """IEEE half."""
 
     F8 = (5, "f8")
-    """E4M3FNUZ. Finite values saturate at 240."""
+    """E4M3FNUZ. Beyond 240, a value becomes NaN."""
 
 
 class MathFidelity(SpelledEnum):

@@ -114,6 +114,7 @@ SCHEDULE = forms.Table(
     orientation=forms.ENUM,
     intrinsics=forms.Vector(MMA),
     swaps_operands=forms.BOOL,
+    cores=forms.Vector(forms.INT),
 )
 
 NOC_NODE = forms.Table(
@@ -335,8 +336,19 @@ OPS: dict[str, tuple[int, forms.Table]] = {
             routing=ROUTING,
         ),
     ),
-    "meshc.arg_reduce": (
+    "meshc.arg_keys": (
         8,
+        forms.Table(
+            "meshc.arg_keys",
+            input=forms.INT,
+            kind=forms.ENUM,
+            axis=forms.INT,
+            last=forms.BOOL,
+            span=forms.INT,
+        ),
+    ),
+    "meshc.arg_reduce": (
+        9,
         forms.Table(
             "meshc.arg_reduce",
             input=forms.INT,
@@ -346,28 +358,28 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.asin": (
-        9,
+        10,
         forms.Table(
             "meshc.asin",
             x=forms.INT,
         ),
     ),
     "meshc.asinh": (
-        10,
+        11,
         forms.Table(
             "meshc.asinh",
             x=forms.INT,
         ),
     ),
     "meshc.atan": (
-        11,
+        12,
         forms.Table(
             "meshc.atan",
             x=forms.INT,
         ),
     ),
     "meshc.atan2": (
-        12,
+        13,
         forms.Table(
             "meshc.atan2",
             x=forms.INT,
@@ -375,14 +387,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.atanh": (
-        13,
+        14,
         forms.Table(
             "meshc.atanh",
             x=forms.INT,
         ),
     ),
     "meshc.attention": (
-        14,
+        15,
         forms.Table(
             "meshc.attention",
             query=forms.INT,
@@ -402,7 +414,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.bitcast": (
-        15,
+        16,
         forms.Table(
             "meshc.bitcast",
             input=forms.INT,
@@ -410,7 +422,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.bitwise_and": (
-        16,
+        17,
         forms.Table(
             "meshc.bitwise_and",
             x=forms.INT,
@@ -418,14 +430,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.bitwise_not": (
-        17,
+        18,
         forms.Table(
             "meshc.bitwise_not",
             x=forms.INT,
         ),
     ),
     "meshc.bitwise_or": (
-        18,
+        19,
         forms.Table(
             "meshc.bitwise_or",
             x=forms.INT,
@@ -433,7 +445,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.bitwise_xor": (
-        19,
+        20,
         forms.Table(
             "meshc.bitwise_xor",
             x=forms.INT,
@@ -441,7 +453,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.broadcast": (
-        20,
+        21,
         forms.Table(
             "meshc.broadcast",
             input=forms.INT,
@@ -449,7 +461,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.cast": (
-        21,
+        22,
         forms.Table(
             "meshc.cast",
             input=forms.INT,
@@ -457,21 +469,21 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.ceil": (
-        22,
+        23,
         forms.Table(
             "meshc.ceil",
             x=forms.INT,
         ),
     ),
     "meshc.chip_index": (
-        23,
+        24,
         forms.Table(
             "meshc.chip_index",
             groups=CHIP_GROUPS,
         ),
     ),
     "meshc.collective_broadcast": (
-        24,
+        25,
         forms.Table(
             "meshc.collective_broadcast",
             input=forms.INT,
@@ -481,7 +493,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.collective_permute": (
-        25,
+        26,
         forms.Table(
             "meshc.collective_permute",
             input=forms.INT,
@@ -492,7 +504,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.concat": (
-        26,
+        27,
         forms.Table(
             "meshc.concat",
             inputs=forms.Vector(forms.INT),
@@ -500,7 +512,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.conv": (
-        27,
+        28,
         forms.Table(
             "meshc.conv",
             input=forms.INT,
@@ -514,28 +526,28 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.cos": (
-        28,
+        29,
         forms.Table(
             "meshc.cos",
             x=forms.INT,
         ),
     ),
     "meshc.cosh": (
-        29,
+        30,
         forms.Table(
             "meshc.cosh",
             x=forms.INT,
         ),
     ),
     "meshc.deallocate": (
-        30,
+        31,
         forms.Table(
             "meshc.deallocate",
             input=forms.INT,
         ),
     ),
     "meshc.div": (
-        31,
+        32,
         forms.Table(
             "meshc.div",
             x=forms.INT,
@@ -543,7 +555,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.equal": (
-        32,
+        33,
         forms.Table(
             "meshc.equal",
             x=forms.INT,
@@ -551,35 +563,48 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.erf": (
-        33,
+        34,
         forms.Table(
             "meshc.erf",
             x=forms.INT,
         ),
     ),
     "meshc.exp": (
-        34,
+        35,
         forms.Table(
             "meshc.exp",
             x=forms.INT,
         ),
     ),
+    "meshc.expert_matmul": (
+        36,
+        forms.Table(
+            "meshc.expert_matmul",
+            a=forms.INT,
+            b=forms.INT,
+            indices=forms.INT,
+            shares=forms.INT,
+            first=forms.INT,
+            experts=forms.INT,
+            fidelity=forms.ENUM,
+        ),
+    ),
     "meshc.expm1": (
-        35,
+        37,
         forms.Table(
             "meshc.expm1",
             x=forms.INT,
         ),
     ),
     "meshc.floor": (
-        36,
+        38,
         forms.Table(
             "meshc.floor",
             x=forms.INT,
         ),
     ),
     "meshc.fused": (
-        37,
+        39,
         forms.Table(
             "meshc.fused",
             inputs=forms.Vector(forms.INT),
@@ -588,7 +613,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.gather": (
-        38,
+        40,
         forms.Table(
             "meshc.gather",
             input=forms.INT,
@@ -597,21 +622,21 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.gelu": (
-        39,
+        41,
         forms.Table(
             "meshc.gelu",
             x=forms.INT,
         ),
     ),
     "meshc.gelu_tanh": (
-        40,
+        42,
         forms.Table(
             "meshc.gelu_tanh",
             x=forms.INT,
         ),
     ),
     "meshc.layer_norm": (
-        41,
+        43,
         forms.Table(
             "meshc.layer_norm",
             input=forms.INT,
@@ -621,7 +646,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.less": (
-        42,
+        44,
         forms.Table(
             "meshc.less",
             x=forms.INT,
@@ -629,7 +654,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.less_equal": (
-        43,
+        45,
         forms.Table(
             "meshc.less_equal",
             x=forms.INT,
@@ -637,21 +662,21 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.log": (
-        44,
+        46,
         forms.Table(
             "meshc.log",
             x=forms.INT,
         ),
     ),
     "meshc.log1p": (
-        45,
+        47,
         forms.Table(
             "meshc.log1p",
             x=forms.INT,
         ),
     ),
     "meshc.logical_and": (
-        46,
+        48,
         forms.Table(
             "meshc.logical_and",
             x=forms.INT,
@@ -659,14 +684,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.logical_not": (
-        47,
+        49,
         forms.Table(
             "meshc.logical_not",
             x=forms.INT,
         ),
     ),
     "meshc.logical_or": (
-        48,
+        50,
         forms.Table(
             "meshc.logical_or",
             x=forms.INT,
@@ -674,7 +699,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.matmul": (
-        49,
+        51,
         forms.Table(
             "meshc.matmul",
             a=forms.INT,
@@ -686,7 +711,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.maximum": (
-        50,
+        52,
         forms.Table(
             "meshc.maximum",
             x=forms.INT,
@@ -694,7 +719,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.mesh_shard": (
-        51,
+        53,
         forms.Table(
             "meshc.mesh_shard",
             input=forms.INT,
@@ -704,7 +729,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.minimum": (
-        52,
+        54,
         forms.Table(
             "meshc.minimum",
             x=forms.INT,
@@ -712,7 +737,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.modulo": (
-        53,
+        55,
         forms.Table(
             "meshc.modulo",
             x=forms.INT,
@@ -720,7 +745,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.mul": (
-        54,
+        56,
         forms.Table(
             "meshc.mul",
             x=forms.INT,
@@ -728,14 +753,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.neg": (
-        55,
+        57,
         forms.Table(
             "meshc.neg",
             x=forms.INT,
         ),
     ),
     "meshc.not_equal": (
-        56,
+        58,
         forms.Table(
             "meshc.not_equal",
             x=forms.INT,
@@ -743,7 +768,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.pool": (
-        57,
+        59,
         forms.Table(
             "meshc.pool",
             input=forms.INT,
@@ -752,7 +777,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.pow": (
-        58,
+        60,
         forms.Table(
             "meshc.pow",
             x=forms.INT,
@@ -760,7 +785,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.rearrange": (
-        59,
+        61,
         forms.Table(
             "meshc.rearrange",
             input=forms.INT,
@@ -771,14 +796,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.reciprocal": (
-        60,
+        62,
         forms.Table(
             "meshc.reciprocal",
             x=forms.INT,
         ),
     ),
     "meshc.reduce": (
-        61,
+        63,
         forms.Table(
             "meshc.reduce",
             input=forms.INT,
@@ -787,7 +812,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.reduce_scatter": (
-        62,
+        64,
         forms.Table(
             "meshc.reduce_scatter",
             input=forms.INT,
@@ -798,14 +823,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.relu": (
-        63,
+        65,
         forms.Table(
             "meshc.relu",
             x=forms.INT,
         ),
     ),
     "meshc.remainder": (
-        64,
+        66,
         forms.Table(
             "meshc.remainder",
             x=forms.INT,
@@ -813,7 +838,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.reshape": (
-        65,
+        67,
         forms.Table(
             "meshc.reshape",
             input=forms.INT,
@@ -821,7 +846,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.rms_norm": (
-        66,
+        68,
         forms.Table(
             "meshc.rms_norm",
             input=forms.INT,
@@ -831,7 +856,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.rotary": (
-        67,
+        69,
         forms.Table(
             "meshc.rotary",
             input=forms.INT,
@@ -840,21 +865,21 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.round": (
-        68,
+        70,
         forms.Table(
             "meshc.round",
             x=forms.INT,
         ),
     ),
     "meshc.rsqrt": (
-        69,
+        71,
         forms.Table(
             "meshc.rsqrt",
             x=forms.INT,
         ),
     ),
     "meshc.scan": (
-        70,
+        72,
         forms.Table(
             "meshc.scan",
             input=forms.INT,
@@ -862,7 +887,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.scatter": (
-        71,
+        73,
         forms.Table(
             "meshc.scatter",
             input=forms.INT,
@@ -876,7 +901,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.shift_left": (
-        72,
+        74,
         forms.Table(
             "meshc.shift_left",
             x=forms.INT,
@@ -884,7 +909,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.shift_right": (
-        73,
+        75,
         forms.Table(
             "meshc.shift_right",
             x=forms.INT,
@@ -892,42 +917,42 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.sigmoid": (
-        74,
+        76,
         forms.Table(
             "meshc.sigmoid",
             x=forms.INT,
         ),
     ),
     "meshc.sign": (
-        75,
+        77,
         forms.Table(
             "meshc.sign",
             x=forms.INT,
         ),
     ),
     "meshc.silu": (
-        76,
+        78,
         forms.Table(
             "meshc.silu",
             x=forms.INT,
         ),
     ),
     "meshc.sin": (
-        77,
+        79,
         forms.Table(
             "meshc.sin",
             x=forms.INT,
         ),
     ),
     "meshc.sinh": (
-        78,
+        80,
         forms.Table(
             "meshc.sinh",
             x=forms.INT,
         ),
     ),
     "meshc.slice": (
-        79,
+        81,
         forms.Table(
             "meshc.slice",
             input=forms.INT,
@@ -937,28 +962,28 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.softmax": (
-        80,
+        82,
         forms.Table(
             "meshc.softmax",
             input=forms.INT,
         ),
     ),
     "meshc.softplus": (
-        81,
+        83,
         forms.Table(
             "meshc.softplus",
             x=forms.INT,
         ),
     ),
     "meshc.sqrt": (
-        82,
+        84,
         forms.Table(
             "meshc.sqrt",
             x=forms.INT,
         ),
     ),
     "meshc.store": (
-        83,
+        85,
         forms.Table(
             "meshc.store",
             variable=forms.INT,
@@ -966,7 +991,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.sub": (
-        84,
+        86,
         forms.Table(
             "meshc.sub",
             x=forms.INT,
@@ -974,35 +999,35 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.tan": (
-        85,
+        87,
         forms.Table(
             "meshc.tan",
             x=forms.INT,
         ),
     ),
     "meshc.tanh": (
-        86,
+        88,
         forms.Table(
             "meshc.tanh",
             x=forms.INT,
         ),
     ),
     "meshc.to_layout": (
-        87,
+        89,
         forms.Table(
             "meshc.to_layout",
             input=forms.INT,
         ),
     ),
     "meshc.to_memory_config": (
-        88,
+        90,
         forms.Table(
             "meshc.to_memory_config",
             input=forms.INT,
         ),
     ),
     "meshc.top_k": (
-        89,
+        91,
         forms.Table(
             "meshc.top_k",
             input=forms.INT,
@@ -1011,7 +1036,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.transpose": (
-        90,
+        92,
         forms.Table(
             "meshc.transpose",
             input=forms.INT,
@@ -1019,7 +1044,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.update_slice": (
-        91,
+        93,
         forms.Table(
             "meshc.update_slice",
             input=forms.INT,
@@ -1028,14 +1053,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.variable": (
-        92,
+        94,
         forms.Table(
             "meshc.variable",
             initial=forms.INT,
         ),
     ),
     "meshc.view": (
-        93,
+        95,
         forms.Table(
             "meshc.view",
             input=forms.INT,
@@ -1043,7 +1068,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.where": (
-        94,
+        96,
         forms.Table(
             "meshc.where",
             condition=forms.INT,

@@ -175,6 +175,7 @@ class WeightOp(SpecOp, properties=_Properties):
                 | OperandConstraint.Tile
                 | OperandConstraint.RowMajor
                 | OperandConstraint.Interleaved
+                | OperandConstraint.WidthSharded
                 | OperandConstraint.DataTiled,
                 factors=("...",),
             ),
@@ -315,6 +316,7 @@ class StateOp(SpecOp, properties=_Properties):
             Parameter("output", STRING, ""),
             Parameter("groups", OptionalOf(RecordOf(ChipGroups)), None),
             Parameter("dims", ListOf(INT), ()),
+            Parameter("whole", ListOf(INT), ()),
         ),
         results=(
             TensorDefinition(
@@ -336,6 +338,7 @@ class StateOp(SpecOp, properties=_Properties):
     output = AttributeValue[str]()
     groups = AttributeValue[ChipGroups | None]()
     dims = AttributeValue[tuple[int, ...]]()
+    whole = AttributeValue[tuple[int, ...]]()
     result = ResultValue()
 
     def __init__(
@@ -347,10 +350,11 @@ class StateOp(SpecOp, properties=_Properties):
         output: str = "",
         groups: ChipGroups | None = None,
         dims: Sequence[int] = (),
+        whole: Sequence[int] = (),
         node: str = "",
         layouts: Sequence[Record | None] | None = None,
     ) -> None:
-        self._build((), (symbol, shape, element, output, groups, dims), node, layouts)
+        self._build((), (symbol, shape, element, output, groups, dims, whole), node, layouts)
 
 
 class VariableOp(SpecOp, properties=_Properties):
@@ -984,6 +988,74 @@ class MatmulOp(SpecOp, properties=_Properties):
         self._build((a, b, bias, extras), (epilogue, fidelity), node, layouts)
 
 
+class ExpertMatmulOp(SpecOp, properties=_Properties):
+    """Multiplies each row by the matrices of the experts that it chose, and reads no others.
+    Row `r * top_k + j` of the result is for `indices[r, j]`. With `shares`, row r is
+    instead the weighted sum of those. An index out of range is an error.
+    """
+
+    name = "meshc.expert_matmul"
+    definition = OpDefinition(
+        mnemonic="expert_matmul",
+        summary="Multiplies each row by the matrices of the experts that it chose, and "
+        "reads no others. Row `r * top_k + j` of the result is for `indices[r, "
+        "j]`. With `shares`, row r is instead the weighted sum of those. An index "
+        "out of range is an error.",
+        traits=("pure",),
+        operands=(
+            TensorDefinition("a", elements=FLOATS, layouts=OperandConstraint.AnyDeviceTile),
+            TensorDefinition(
+                "b",
+                elements=FLOATS,
+                layouts=OperandConstraint.AnyDeviceTile | OperandConstraint.DataTiled,
+            ),
+            TensorDefinition("indices", elements=INTEGERS, layouts=OperandConstraint.AnyDeviceTile),
+            TensorDefinition(
+                "shares", optional=True, elements=FLOATS, layouts=OperandConstraint.AnyDeviceTile
+            ),
+            TensorDefinition(
+                "first",
+                optional=True,
+                elements=(ElementType.i64,),
+                layouts=OperandConstraint.AnyDeviceTile,
+            ),
+        ),
+        attributes=(
+            Parameter("experts", OptionalOf(INT), None),
+            Parameter("fidelity", EnumOf(MathFidelity), MathFidelity.Exact),
+        ),
+        results=(TensorDefinition("result", layouts=OperandConstraint.AnyDeviceTile),),
+        rule="experts.ExpertMatmul",
+        infer=verifiers.infer_expert_matmul,
+        verify=verifiers.verify_expert_matmul,
+        flops=verifiers.flops_expert_matmul,
+    )
+
+    a = OperandValue[SSAValue]()
+    b = OperandValue[SSAValue]()
+    indices = OperandValue[SSAValue]()
+    shares = OperandValue[SSAValue | None]()
+    first = OperandValue[SSAValue | None]()
+    experts = AttributeValue[int | None]()
+    fidelity = AttributeValue[MathFidelity]()
+    result = ResultValue()
+
+    def __init__(
+        self,
+        a: SSAValue,
+        b: SSAValue,
+        indices: SSAValue,
+        shares: SSAValue | None = None,
+        first: SSAValue | None = None,
+        *,
+        experts: int | None = None,
+        fidelity: MathFidelity = MathFidelity.Exact,
+        node: str = "",
+        layouts: Sequence[Record | None] | None = None,
+    ) -> None:
+        self._build((a, b, indices, shares, first), (experts, fidelity), node, layouts)
+
+
 _Conv_epilogue = Chain()
 
 
@@ -1339,7 +1411,7 @@ class ArgReduceOp(SpecOp, properties=_Properties):
             Parameter("last", BOOL, False),
         ),
         results=(TensorDefinition("result", layouts=OperandConstraint.AnyDevice),),
-        rule="reductions.ArgReduce",
+        rule="arg_reductions.ArgReduce",
         infer=verifiers.infer_arg_reduce,
         verify=verifiers.verify_arg_reduce,
         flops=verifiers.flops_arg_reduce,
@@ -1362,6 +1434,69 @@ class ArgReduceOp(SpecOp, properties=_Properties):
         layouts: Sequence[Record | None] | None = None,
     ) -> None:
         self._build((input,), (kind, axis, last), node, layouts)
+
+
+class ArgKeysOp(SpecOp, properties=_Properties):
+    """What `arg_reduce` finds, as a key with the value's rank in its upper 32 bits and the
+    index in the lower. Of several keys the smallest wins, or with `last` the largest.
+    """
+
+    name = "meshc.arg_keys"
+    definition = OpDefinition(
+        mnemonic="arg_keys",
+        summary="What `arg_reduce` finds, as a key with the value's rank in its upper 32 "
+        "bits and the index in the lower. Of several keys the smallest wins, or "
+        "with `last` the largest.",
+        traits=("pure",),
+        operands=(
+            TensorDefinition(
+                "input",
+                elements=(
+                    ElementType.i8,
+                    ElementType.i16,
+                    ElementType.i32,
+                    ElementType.u8,
+                    ElementType.u16,
+                    ElementType.u32,
+                    ElementType.f16,
+                    ElementType.bf16,
+                    ElementType.f32,
+                ),
+                layouts=OperandConstraint.AnyDevice,
+            ),
+        ),
+        attributes=(
+            Parameter("kind", EnumOf(ReduceKind)),
+            Parameter("axis", INT),
+            Parameter("last", BOOL, False),
+            Parameter("span", OptionalOf(INT), None),
+        ),
+        results=(TensorDefinition("result", layouts=OperandConstraint.AnyDevice),),
+        rule="arg_reductions.ArgKeys",
+        infer=verifiers.infer_arg_keys,
+        verify=verifiers.verify_arg_keys,
+        flops=verifiers.flops_arg_keys,
+    )
+
+    input = OperandValue[SSAValue]()
+    kind = AttributeValue[ReduceKind]()
+    axis = AttributeValue[int]()
+    last = AttributeValue[bool]()
+    span = AttributeValue[int | None]()
+    result = ResultValue()
+
+    def __init__(
+        self,
+        input: SSAValue,
+        *,
+        kind: ReduceKind,
+        axis: int,
+        last: bool = False,
+        span: int | None = None,
+        node: str = "",
+        layouts: Sequence[Record | None] | None = None,
+    ) -> None:
+        self._build((input,), (kind, axis, last, span), node, layouts)
 
 
 class ScanOp(SpecOp, properties=_Properties):
@@ -4460,12 +4595,14 @@ OPS: Mapping[str, type[SpecOp]] = {
     "scatter": ScatterOp,
     "update_slice": UpdateSliceOp,
     "matmul": MatmulOp,
+    "expert_matmul": ExpertMatmulOp,
     "conv": ConvOp,
     "attention": AttentionOp,
     "rotary": RotaryOp,
     "pool": PoolOp,
     "reduce": ReduceOp,
     "arg_reduce": ArgReduceOp,
+    "arg_keys": ArgKeysOp,
     "scan": ScanOp,
     "top_k": TopKOp,
     "softmax": SoftmaxOp,

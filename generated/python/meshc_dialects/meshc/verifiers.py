@@ -14,6 +14,7 @@ from ..support import (
     Signature,
     TensorType,
     byte_size,
+    ceil_div,
     checked_shape,
     expect_type,
     failure,
@@ -123,6 +124,7 @@ def verify_weight(recipe: TensorType, result: TensorType) -> None:
         | OperandConstraint.Tile
         | OperandConstraint.RowMajor
         | OperandConstraint.Interleaved
+        | OperandConstraint.WidthSharded
         | OperandConstraint.DataTiled,
     )
 
@@ -222,6 +224,7 @@ def infer_state(
     output: str,
     groups: ChipGroups | None,
     dims: tuple[int, ...],
+    whole: tuple[int, ...],
 ) -> TensorType:
     if (
         len(dims) != (0 if groups is None else len(groups.axes))
@@ -240,9 +243,10 @@ def verify_state(
     output: str,
     groups: ChipGroups | None,
     dims: tuple[int, ...],
+    whole: tuple[int, ...],
     result: TensorType,
 ) -> None:
-    inferred = infer_state(symbol, shape, element, output, groups, dims)
+    inferred = infer_state(symbol, shape, element, output, groups, dims, whole)
     expect_type("result", result, inferred)
     check_layout(
         "result",
@@ -756,6 +760,101 @@ def flops_matmul(
 
 
 @guarded
+def infer_expert_matmul(
+    a: TensorType,
+    b: TensorType,
+    indices: TensorType,
+    shares: TensorType | None,
+    first: TensorType | None,
+    experts: int | None,
+    fidelity: MathFidelity,
+) -> TensorType:
+    signature = Signature()
+
+    check_layout("a", a, OperandConstraint.AnyDeviceTile)
+    signature.allow_elements("a", a.element, FLOATS)
+    signature.bind_element("a", a.element, "T")
+    signature.require_rank("a", a.shape, 2)
+
+    check_layout("b", b, OperandConstraint.AnyDeviceTile | OperandConstraint.DataTiled)
+    signature.allow_elements("b", b.element, FLOATS)
+    signature.bind_element("b", b.element, "T")
+    signature.require_rank("b", b.shape, 3)
+
+    check_layout("indices", indices, OperandConstraint.AnyDeviceTile)
+    signature.allow_elements("indices", indices.element, INTEGERS)
+    signature.require_rank("indices", indices.shape, 2)
+
+    if shares is not None:
+        check_layout("shares", shares, OperandConstraint.AnyDeviceTile)
+        signature.allow_elements("shares", shares.element, FLOATS)
+        signature.bind_element("shares", shares.element, "T")
+        signature.require_rank("shares", shares.shape, 2)
+
+    if first is not None:
+        check_layout("first", first, OperandConstraint.AnyDeviceTile)
+        signature.allow_elements("first", first.element, (ElementType.i64,))
+
+    if b.shape[0] < 1 or indices.shape[1] < 1:
+        raise failure("there must be an expert, and each row must choose one")
+
+    if a.shape[0] not in (indices.shape[0], prod(indices.shape)) or a.shape[1] != b.shape[1]:
+        raise failure(
+            "a must have {} or {} rows of {} values, but is {}",
+            indices.shape[0],
+            prod(indices.shape),
+            b.shape[1],
+            a.shape,
+        )
+
+    if shares is not None and shares.shape != indices.shape:
+        raise failure("the shares must have the shape of the indices, {}", indices.shape)
+
+    if not (
+        experts is None if first is None
+        else experts is not None and experts >= 1 and prod(first.shape) == 1
+    ):
+        raise failure("`first` is one number, and goes with a positive number of `experts`")
+
+    return TensorType(
+        shape=checked_shape(
+            (prod(indices.shape) if shares is None else indices.shape[0], b.shape[2])
+        ),
+        element=a.element,
+    )
+
+
+@guarded
+def verify_expert_matmul(
+    a: TensorType,
+    b: TensorType,
+    indices: TensorType,
+    shares: TensorType | None,
+    first: TensorType | None,
+    experts: int | None,
+    fidelity: MathFidelity,
+    result: TensorType,
+) -> None:
+    inferred = infer_expert_matmul(a, b, indices, shares, first, experts, fidelity)
+    expect_type("result", result, inferred)
+    check_layout("result", result, OperandConstraint.AnyDeviceTile)
+
+
+@guarded
+def flops_expert_matmul(
+    a: TensorType,
+    b: TensorType,
+    indices: TensorType,
+    shares: TensorType | None,
+    first: TensorType | None,
+    experts: int | None,
+    fidelity: MathFidelity,
+    result: TensorType,
+) -> int:
+    return fit(2 * prod(indices.shape) * b.shape[1] * b.shape[2])
+
+
+@guarded
 def infer_conv(
     input: TensorType,
     weight: TensorType,
@@ -1162,6 +1261,72 @@ def verify_arg_reduce(
 @guarded
 def flops_arg_reduce(
     input: TensorType, kind: ReduceKind, axis: int, last: bool, result: TensorType
+) -> int:
+    return prod(input.shape)
+
+
+@guarded
+def infer_arg_keys(
+    input: TensorType, kind: ReduceKind, axis: int, last: bool, span: int | None
+) -> TensorType:
+    signature = Signature()
+
+    check_layout("input", input, OperandConstraint.AnyDevice)
+    signature.allow_elements(
+        "input",
+        input.element,
+        (
+            ElementType.i8,
+            ElementType.i16,
+            ElementType.i32,
+            ElementType.u8,
+            ElementType.u16,
+            ElementType.u32,
+            ElementType.f16,
+            ElementType.bf16,
+            ElementType.f32,
+        ),
+    )
+    signature.bind_element("input", input.element, "T")
+
+    if axis < 0 or axis >= len(input.shape):
+        raise failure("axis {} is not a dimension of {}", axis, input.shape)
+
+    if kind not in (ReduceKind.Max, ReduceKind.Min):
+        raise failure("a {} stands at no index; use max or min", kind)
+
+    if input.shape[axis] < 1 or input.shape[axis] >= 2147483648:
+        raise failure("axis {} is empty, or too long for a key", axis)
+
+    if (
+        span is not None
+        and (span < 1 or len(input.shape) < 2 or (axis >= len(input.shape) - 2 and span % 32 != 0))
+    ):
+        raise failure(
+            "a span of {} does not cut the matrices of {} between tiles", span, input.shape
+        )
+
+    return TensorType(
+        shape=checked_shape(
+            with_size(input.shape, axis, 1) if span is None
+            else (ceil_div(input.shape[axis], span), *with_size(input.shape, axis, 1))
+        ),
+        element=ElementType.i64,
+    )
+
+
+@guarded
+def verify_arg_keys(
+    input: TensorType, kind: ReduceKind, axis: int, last: bool, span: int | None, result: TensorType
+) -> None:
+    inferred = infer_arg_keys(input, kind, axis, last, span)
+    expect_type("result", result, inferred)
+    check_layout("result", result, OperandConstraint.AnyDevice)
+
+
+@guarded
+def flops_arg_keys(
+    input: TensorType, kind: ReduceKind, axis: int, last: bool, span: int | None, result: TensorType
 ) -> int:
     return prod(input.shape)
 
