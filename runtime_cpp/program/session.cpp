@@ -44,6 +44,11 @@ Session::Session(Program program, const std::string& weights_path, RunOptions op
   }
   forwards_ = reporting_faults(program_, [this] { return program_.load(device_); });
   function_ = &program_.functions.at(0);
+  if (weights_) {
+    for (const auto& [name, array] : parse_initial_state(weights_->bytes(), program_)) {
+      state_.write(name, array);
+    }
+  }
 }
 
 Session::~Session() = default;

@@ -26,6 +26,15 @@ struct WeightsHeader {
   std::uint64_t shards;
 
   std::uint64_t are_finite;
+
+  std::uint64_t initial_state;
+  std::uint64_t initial_state_bytes;
+};
+
+/// It is followed by the tensor's bytes, padded to a multiple of its own alignment.
+struct InitialStateEntry {
+  std::uint64_t position;
+  std::uint64_t bytes;
 };
 
 struct ShardEntry {
@@ -103,6 +112,37 @@ WeightImages parse_weights(std::string_view bytes, const Program& program) {
   images.are_finite = header.are_finite == 1;
   read_shards(bytes, header, program, images);
   return images;
+}
+
+std::map<std::string, HostArray> parse_initial_state(std::string_view bytes,
+                                                     const Program& program) {
+  const WeightsHeader header = read_header(bytes);
+  if (header.initial_state > bytes.size() ||
+      header.initial_state_bytes > bytes.size() - header.initial_state) {
+    fail("the weight file is cut short: the state's first values do not fit its ", bytes.size(),
+         " bytes", kCure);
+  }
+
+  std::map<std::string, HostArray> arrays;
+  std::string_view rest = bytes.substr(header.initial_state, header.initial_state_bytes);
+  while (rest.size() >= sizeof(InitialStateEntry)) {
+    InitialStateEntry entry;
+    std::memcpy(&entry, rest.data(), sizeof entry);
+    rest.remove_prefix(sizeof entry);
+
+    const Port* port =
+        entry.position < program.state.size() ? &program.state[entry.position].port : nullptr;
+    const HostArray array =
+        port ? HostArray::borrow(port->shape, port->element, rest.data()) : HostArray();
+    const std::uint64_t padded = entry.bytes + -entry.bytes % alignof(InitialStateEntry);
+    if (!port || entry.bytes != array.size_bytes() || padded > rest.size() ||
+        header.initial_state % alignof(InitialStateEntry) != 0) {
+      fail("the state's first values in the weight file are damaged", kCure);
+    }
+    arrays[port->name] = array;
+    rest.remove_prefix(padded);
+  }
+  return arrays;
 }
 
 }  // namespace meshc

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from meshc.check.difference import Difference, Tolerance
 from meshc.check.nodes import Finding, NodeProbe
@@ -12,9 +13,13 @@ from meshc.check.trial import Trial
 from meshc.errors import MeshcError
 from meshc.execution import Mode, check_threads, load_library
 from meshc.frontends import ModelSource, is_stablehlo, open_model
+from meshc.frontends.torch import capture_model, is_torch
 from meshc.ir.arrays import Array
 from meshc.pipeline import Options, passes_for, require_source
 from meshc.toolchain import BuildProgress
+
+if TYPE_CHECKING:
+    from meshc.check.modules import ModuleProbe
 
 __all__ = ["Difference", "Finding", "Verdict", "check"]
 
@@ -48,12 +53,16 @@ def check(
     threads: int | None = None,
     progress: BuildProgress | None = None,
 ) -> Verdict:
-    """Looks at ONNX's nodes too if an output departs, or if the device rounds more than f32."""
+    """Looks at the nodes too if an output departs, or if the device rounds more than f32."""
     require_source(model)
     check_threads(threads)
     passes_for(options)  # Refuses bad options before a large model is read.
 
-    source = model if is_stablehlo(model) else open_model(model)
+    source = _opened(model, options)
+    if is_torch(source):  # Buffers start from their own values, and are not made up.
+        options = replace(
+            options, sample_inputs={**source.initial_state(), **options.sample_inputs}
+        )
     trial = Trial(source, options, seed, Mode.of(checked=checked, lanes=lanes), threads)
     load_library(progress)
 
@@ -69,6 +78,16 @@ def check(
         outputs = {name: tolerance.compare(actual[name], expected[name]) for name in expected}
         return Verdict(reference, tolerance, trial.seeded, outputs)
 
+    if is_torch(source):
+        from meshc.check.eager import EagerReference
+        from meshc.check.modules import ModuleProbe
+
+        eager = EagerReference(source, trial.declared_inputs(), options.dims)
+        verdict = compare(eager.outputs(), eager.name)
+        if verdict.matches and not tolerance.is_narrow:
+            return verdict
+        return _with_nodes(verdict, ModuleProbe(source, trial, eager, tolerance))
+
     if not isinstance(source, ModelSource):
         if not find_spec("jax"):
             raise MeshcError("checking StableHLO needs jax; run `pip install jax`")
@@ -83,7 +102,13 @@ def check(
     return _with_nodes(verdict, NodeProbe(source, trial, reference, tolerance))
 
 
-def _with_nodes(verdict: Verdict, probe: NodeProbe) -> Verdict:
+def _opened(model: str | Path, options: Options) -> Any:
+    if is_torch(model):
+        return capture_model(model, options.sample_inputs, allow_pickle=options.allow_pickle)
+    return model if is_stablehlo(model) else open_model(model)
+
+
+def _with_nodes(verdict: Verdict, probe: "NodeProbe | ModuleProbe") -> Verdict:
     findings = probe.findings()
     departing = (finding for finding in findings if not finding.difference.matches)
     first = None if verdict.matches else next(departing, None)

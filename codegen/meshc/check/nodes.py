@@ -42,7 +42,7 @@ class NodeProbe:
         self._outputs = [output.name for output in graph.output]
         self._nodes = dict(schedule(graph.node, self._outputs))
         self._producers = {v: name for name, node in self._nodes.items() for v in node.output if v}
-        self._groups = _groups(trial.program, self._nodes.keys())
+        self._groups = fusion_groups(trial.program, self._nodes.keys())
         self._elements = _element_codes(source)
 
         # Returning only what passes from one op to another leaves the fusion as it was.
@@ -114,7 +114,7 @@ class NodeProbe:
         return not code or helper.tensor_dtype_to_np_dtype(code) == array.dtype
 
 
-def _groups(program: Program, names: Collection[str]) -> dict[str, str]:
+def fusion_groups(program: Program, names: Collection[str]) -> dict[str, str]:
     """For each node that leaves work for the device, the node whose op does that work."""
     running = {op.node for op in program.running_ops() if op.operands}
     heirs = {node: heir for node, heir in program.merged_nodes.items() if heir in running}

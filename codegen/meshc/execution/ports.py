@@ -3,16 +3,20 @@
 import ctypes
 from collections.abc import Mapping
 from ctypes import c_int64
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from meshc.errors import MeshcError, did_you_mean
 from meshc.execution.library import CArray, CPort
+from meshc.frontends.torch import as_array
 from meshc.ir.arrays import Array, element_type_of, numpy_dtype
 from meshc_dialects.support import ElementType
+
+if TYPE_CHECKING:
+    from meshc.frontends.torch.arguments import Arguments
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,9 @@ class Signature:
     inputs: Mapping[str, Port]
     outputs: Mapping[str, Port]
 
+    arguments: "Arguments | None" = field(default=None, compare=False, repr=False)
+    """For a model from PyTorch, how its `forward` takes the inputs."""
+
     def __str__(self) -> str:
         return f"{listed(self.inputs)} -> {listed(self.outputs)}"
 
@@ -38,6 +45,9 @@ class Signature:
     ) -> dict[str, Any]:
         """A call's arguments by name, in the order of the inputs."""
         takes = f"the model takes {listed(self.inputs)}"
+        if self.arguments is not None:
+            ordered, named = (), self.arguments.flatten(ordered, named, state)
+
         if len(ordered) == 1 and isinstance(ordered[0], Mapping):
             given = dict(ordered[0])
         elif len(ordered) <= len(self.inputs):
@@ -71,7 +81,7 @@ def read_port(port: CPort) -> tuple[str, Port]:
 def row_major(name: str, value: ArrayLike) -> Array:
     """Copies only what is strided, misaligned or in the other byte order."""
     try:
-        array = np.asarray(value)
+        array = as_array(value)
         dtype = numpy_dtype(element_type_of(array.dtype))
     except (MeshcError, TypeError, ValueError) as error:
         raise MeshcError(f"input '{name}' is not an array of numbers: {error}") from error

@@ -11,6 +11,9 @@ from meshc_dialects import meshc as ops
 
 _SPILL_ALIGNMENT = 64
 
+ON_META_DEVICE = "meta:"
+"""Starts the `file` of a PyTorch tensor that has a shape but no values."""
+
 
 class WeightStore:
     """Arrays held in memory, and the folder in which relative file names start."""
@@ -42,6 +45,12 @@ class WeightStore:
         """Refuses a parameter whose file is missing or too short, without reading it."""
         if self.holds(op):
             return
+
+        if op.file.startswith(ON_META_DEVICE):
+            raise MeshcError(
+                f"{op.node} is on PyTorch's meta device, so it has no values; give the module real "
+                "weights, or only estimate it, with `meshc report` or dry_run=True"
+            )
 
         path = self.directory / op.file
         try:

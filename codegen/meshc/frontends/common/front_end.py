@@ -29,6 +29,7 @@ class ImportOptions:
     unroll: bool
     entry: Entry | None
     overwritten: Sequence[str]
+    allow_pickle: bool = False
 
 
 @dataclass(frozen=True)
