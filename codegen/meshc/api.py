@@ -15,9 +15,11 @@ from meshc.backends.weights_file import write_weights
 from meshc.custom import NO_CUSTOM_OPS, CustomOps, load_custom_ops
 from meshc.errors import MeshcError
 from meshc.execution import CompiledModel, Mode, check_threads, load_library
+from meshc.execution.torch_calls import take_torch_arguments
 from meshc.file_claims import claim_input, claim_saved_plan, claiming_files
 from meshc.frontends import Model
 from meshc.frontends.stablehlo import Lowered, is_stablehlo
+from meshc.frontends.torch import with_captures
 from meshc.ir.arrays import Array
 from meshc.ir.faults import reporting_faults
 from meshc.ir.program import Program
@@ -52,7 +54,7 @@ def compile(
     target: str | Path | None = None,
     entry: str | None = None,
     dims: Mapping[str, int | Mapping[str, int]] | None = None,
-    inputs: Mapping[str, Any] | None = None,
+    inputs: Any = None,
     dtype: str | None = None,
     weights: str | None = None,
     fidelity: str | None = None,
@@ -72,8 +74,10 @@ def compile(
     trips: str | Mapping[str, int] | None = None,
     plan: str | Path | None = None,
     save_plan: str | Path | None = None,
+    allow_pickle: bool = False,
     checked: bool = False,
     lanes: bool = False,
+    dry_run: bool = False,
     threads: int | None = None,
 ) -> CompiledModel:
     """Compiles a model and loads it onto an emulated device in this process.
@@ -81,15 +85,16 @@ def compile(
     No C++ is compiled for the model; the runtime is built once and then cached.
 
     Args:
-        model: Anything that `meshc compile` takes, an `onnx.ModelProto`, a JAX `Lowered`, or a
-            .mfb file. A dict of models gives a function for each, with shared weights and state.
+        model: Anything that `meshc compile` takes, an `onnx.ModelProto`, a JAX `Lowered`, a
+            `torch.nn.Module` with `inputs`, an `ExportedProgram`, or a .mfb file. A dict of models
+            gives a function for each, with shared weights and state.
         target: A name that `meshc targets` lists, or a YAML file. The default is n150.
         entry: The function to take from an .mlir file.
         dims: The size of each symbolic dimension. With several functions, {"decode": {"n": 1}}
             or {"decode/n": 1} is for one of them, here and in `inputs`.
         inputs: Sample inputs, whose shapes bind the dimensions that `dims` leaves open. If an
             input's value decides a shape or a branch, the program takes only that value. Those
-            that are resident are uploaded at once.
+            that are resident are uploaded at once. For PyTorch, a tuple gives them by position.
         dtype: The device's number format, such as "bf16" or "bfp8". The default is the model's own.
         weights: The format of the weights of products alone.
         fidelity: The multiplier's precision, from "lofi" to "hifi4". The default is exact.
@@ -111,8 +116,11 @@ def compile(
         trips: What the planners assume where data decides: a loop's trips, or 0 or 1 for a branch.
         plan: A plan file to follow. What it leaves out is planned as usual.
         save_plan: Where to write the plan that was followed, as YAML.
+        allow_pickle: Loads the weights that a .pt2 file holds as pickles, which can run any code.
         checked: Copies every transfer, poisons padding and checks every access.
         lanes: Runs matrix intrinsics lane by lane, in place of the tile kernels.
+        dry_run: A call then takes no inputs and gives no outputs, but fills `stats`. It reads no
+            weights, so a module may be on the meta device.
         threads: How many host threads emulate the cores. The default is one per processor.
 
     Raises:
@@ -120,6 +128,7 @@ def compile(
     """
     claim_saved_plan(save_plan, plan)
     refuse_entry_of_module(model, entry)
+    model, inputs = with_captures(model, inputs, allow_pickle=allow_pickle)
     inputs = _by_function(model, inputs or {})
     options = Options(
         target=target or Options.target,
@@ -146,8 +155,10 @@ def compile(
         plan=plan,
         save_plan=save_plan,
     )
-    program = load(model, options, checked=checked, lanes=lanes, threads=threads)
-    upload_resident(program, options.sample_inputs)
+    program = load(model, options, checked=checked, lanes=lanes, dry_run=dry_run, threads=threads)
+    take_torch_arguments(program, model)
+    if not dry_run:
+        upload_resident(program, options.sample_inputs)
     return program
 
 
@@ -361,4 +372,4 @@ def as_requests(given: str | Sequence[str] | Mapping[str, object]) -> tuple[str,
 def _name_of(model: Model | Module) -> str:
     if not isinstance(model, str | Path):
         return "model"
-    return PurePath(model).name.removesuffix(".onnx").removesuffix(".mlir")
+    return PurePath(model).name.removesuffix(".onnx").removesuffix(".mlir").removesuffix(".pt2")

@@ -17,6 +17,7 @@ MODEL_OPTIONS = (
     "dims",
     "sample_inputs",
     "custom_ops",
+    "allow_pickle",
     "extra_outputs",
     "state",
     "resident",
@@ -42,6 +43,7 @@ class Options:
     level: int | None = None
     layouts: Sequence[str] | Mapping[str, str] = ()
     custom_ops: CustomOps = field(default_factory=CustomOps)
+    allow_pickle: bool = False
     mesh: str | Submesh | None = None
     submesh: str | None = None
     parallel: str | None = None

@@ -12,6 +12,7 @@ from meshc.errors import MeshcError
 from meshc.frontends import Model, load_model
 from meshc.frontends.common.front_end import Entry
 from meshc.frontends.modules import Module, load_module
+from meshc.frontends.torch import share_buffers
 from meshc.ir.arrays import Array
 from meshc.ir.faults import reporting_faults
 from meshc.ir.meshes import groups_of
@@ -150,10 +151,12 @@ def _import(model: Model | Module | Program, options: Options, *, unroll: bool) 
             extra_outputs=options.extra_outputs,
             custom_ops=options.custom_ops,
             unroll=unroll,
+            allow_pickle=options.allow_pickle,
             overwritten=[pair.partition("=")[0] for pair in options.state],
         )
 
     if isinstance(model, Mapping):
+        model = share_buffers(model, allow_pickle=options.allow_pickle)
         return load_module(model, options.dims, options.sample_inputs, load)
     if not isinstance(model, Program):
         entry = Entry(options.entry) if options.entry else None

@@ -131,6 +131,11 @@ _OPTIONS = (
     ),
     spec_option,
     click.option(
+        "--allow-pickle",
+        is_flag=True,
+        help="Load the weights that a .pt2 file holds as pickles, which can run any code.",
+    ),
+    click.option(
         "--mesh",
         metavar="RxC[@ROW,COLUMN]",
         help="Use this part of the target's mesh of chips, as in 2x4@4,0.  [default: all of it]",

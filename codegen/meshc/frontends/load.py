@@ -9,15 +9,15 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 from meshc.custom import NO_CUSTOM_OPS, CustomOps
 from meshc.errors import MeshcError
 from meshc.file_claims import claim_input
-from meshc.frontends import designs, onnx, stablehlo
+from meshc.frontends import designs, onnx, stablehlo, torch
 from meshc.frontends.common.front_end import Entry, ImportOptions
 from meshc.frontends.onnx.source import OnnxModel
 from meshc.ir.arrays import Array
 from meshc.ir.program import Program
 
-Model: TypeAlias = OnnxModel | stablehlo.StableHloModel
+Model: TypeAlias = OnnxModel | stablehlo.StableHloModel | torch.TorchObject
 
-FRONT_ENDS = (designs.FRONT_END, stablehlo.FRONT_END, onnx.FRONT_END)
+FRONT_ENDS = (torch.FRONT_END, designs.FRONT_END, stablehlo.FRONT_END, onnx.FRONT_END)
 """The first one that reads a model imports it."""
 
 
@@ -31,11 +31,13 @@ def load_model(
     unroll: bool = False,
     entry: Entry | None = None,
     overwritten: Sequence[str] = (),
+    allow_pickle: bool = False,
 ) -> Program:
     """Imports a model, with every shape made static.
 
     Symbolic dimensions take their sizes from `dims` and `sample_inputs`. With `unroll`, the
-    program has no loops or branches. `entry` picks a function of an .mlir file.
+    program has no loops or branches. `entry` picks a function of an .mlir file. `allow_pickle`
+    lets a .pt2 file run the pickles that hold its weights.
 
     The rest is for ONNX. An input whose value decides a shape or a branch is assumed to equal its
     sample; `specialised_inputs` lists those. `extra_outputs` names values of the main graph to
@@ -48,7 +50,7 @@ def load_model(
 
     front_end = next(each for each in FRONT_ENDS if each.reads(model))
     options = ImportOptions(
-        dims, sample_inputs, extra_outputs, custom_ops, unroll, entry, overwritten
+        dims, sample_inputs, extra_outputs, custom_ops, unroll, entry, overwritten, allow_pickle
     )
     program = front_end.load(model, options)
     if entry and entry.is_required and program.functions[0].name != entry.name:
