@@ -2267,6 +2267,69 @@ dialects:
           - require: band is None or band.queries == m
             message: "the band is for another number of queries than {m}"
 
+      cache_update:
+        summary: >-
+          A copy of a key or value cache with new tokens written into it. With T rows for each
+          sequence, row `s * T + t` goes to `cache[users[s], :, positions[s] + t, :]`. Rows beyond the
+          capacity are dropped, a sequence with a negative position is skipped, and a later sequence
+          wins over an earlier one.
+        rule: caches.CacheUpdate
+        traits: [pure]
+        layouts: any_device_tile
+        overwrites: cache
+        factors: {b: whole, h: parallel, c: whole, d: whole, m: whole, n: whole, s: whole}
+        operands:
+          cache: {element: f32, shape: [b, h, c, d], summary: "By user, head and position."}
+          rows: {element: f32, shape: [m, n], layouts: any_device, summary: Heads side by side.}
+          users: {element: i32, shape: [s], layouts: any_device}
+          positions: {element: i32, shape: [s], layouts: any_device}
+        results:
+          result: {element: f32, shape: [b, h, c, d]}
+        checks:
+          - require: min([b, h, c, d, m, s]) >= 1
+            message: a cache and its new rows cannot be empty
+          - require: m % s == 0 and n == h * d
+            message: "rows of {rows.shape} are not {s} sequences with {h} heads of size {d}"
+
+      cached_attention:
+        summary: >-
+          Causal attention over caches. With T rows for each sequence, row `s * T + t` stands at
+          `positions[s] + t`, or at the cache's last place if that is less, and sees the keys of
+          `users[s]` up to there. Nothing else in the caches has any effect. A sequence with a negative
+          position gives zeros. Neighbouring heads of the queries share a head of the caches.
+        rule: caches.CachedAttention
+        traits: [pure]
+        layouts: any_device_tile
+        factors: {b: whole, h: whole, c: whole, d: whole, m: whole, n: whole, s: whole}
+        operands:
+          query: {element: f32, shape: [m, n], layouts: any_device, summary: Heads side by side.}
+          keys: {element: f32, shape: [b, h, c, d], summary: "By user, head and position."}
+          values: {element: f32, shape: [b, h, c, d]}
+          users: {element: i32, shape: [s], layouts: any_device}
+          positions: {element: i32, shape: [s], layouts: any_device}
+        attributes:
+          scale: {type: float, default: 1.0}
+          soft_cap:
+            type: float
+            default: 0.0
+            summary: Unless it is 0, a scaled score becomes `soft_cap * tanh(score / soft_cap)`.
+          window: {type: int, default: 0, summary: "Unless it is 0, the most keys that a row sees."}
+          fidelity: {type: MathFidelity, default: exact}
+          assumed_position:
+            type: int
+            default: 0
+            summary: What a dry run and the planners take for each of `positions`.
+        results:
+          result: {element: f32, shape: [m, n]}
+        flops: 4 * m * n * min([c, assumed_position + m // s, window if window > 0 else c])
+        checks:
+          - require: min([b, h, c, d, m, n, s]) >= 1
+            message: the queries and the caches cannot be empty
+          - require: m % s == 0 and n % (h * d) == 0
+            message: "queries of {query.shape} are not {s} sequences for {h} heads of size {d}"
+          - require: soft_cap >= 0.0 and window >= 0 and assumed_position >= 0
+            message: the soft cap, the window and the assumed position cannot be negative
+
       rotary:
         summary: >-
           Rotary position embedding of each head of h columns: `x * cosines + y * sines`, where y is x
@@ -2283,8 +2346,8 @@ dialects:
           result: {element: f32, shape: [..., m, n]}
         flops: 3 * prod(result.shape)
         checks:
-          - require: h >= 32 and h % 32 == 0 and n % h == 0
-            message: "a head is a multiple of 32 columns and divides the row of {n}, but {h} is not"
+          - require: h >= 2 and h % 2 == 0 and n % h == 0
+            message: "a head's size must be even and divide the row of {n}, but it is {h}"
 
       # Reductions
 

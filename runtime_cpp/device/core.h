@@ -109,10 +109,17 @@ class Core {
   }
 
   /// Counts a multicast. Every member of the group calls this, and the payload counts once.
-  void count_multicast(const Storage& tensor, Location from, Int bytes, const CoreGroup& group) {
+  void count_multicast(const Storage& tensor, Location from, Int bytes, const CoreGroup& group,
+                       int transfers = 1) {
     if (group.requester == index()) {
-      count(tensor.endpoint(from), group.top_left, group.bottom_right, read_kind(tensor), bytes, 1);
+      count(tensor.endpoint(from), group.top_left, group.bottom_right, read_kind(tensor), bytes,
+            transfers);
     }
+  }
+
+  /// Counts a read of what another core has left in its scratch.
+  void count_read_of_scratch(int core, Int bytes) {
+    count(core, index(), index(), Flow::kRead, bytes, 1);
   }
 
   void count_write(const Storage& tensor, Location to, Int bytes, int transfers = 1) {

@@ -1,5 +1,6 @@
 #include "device/device.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <utility>
@@ -46,6 +47,9 @@ Device::Device(Chip chip, const Submesh& submesh, RunOptions options,
     : chip_(std::move(chip)), mode_(options.mode), runs_lanes_(options.lanes) {
   verify_setup(chip_, plan);
   verify_lanes(chip_, options);
+  if (options.assumed_position) {
+    assume_position(*options.assumed_position);
+  }
   fabric_ = std::make_unique<Fabric>(submesh);
 
   // A dry run holds no data, so one process can count for all chips.
@@ -96,7 +100,26 @@ void Device::between_calls(const std::function<void()>& ops) {
   recorder_ = std::move(of_last_run);
 }
 
+void Device::assume_position(Int position) {
+  if (mode_ != Mode::DryRun) {
+    fail("only a dry run assumes a position; any other reads it from its inputs");
+  }
+  if (position < 0 || position > std::numeric_limits<std::int32_t>::max()) {
+    fail("cannot assume the position ", position, "; give one from 0 to 2^31 - 1");
+  }
+  assumed_position_ = position;
+}
+
+Int Device::take_position(Int otherwise) {
+  const Int position = assumed_position_.value_or(otherwise);
+  if (mode_ == Mode::DryRun) {
+    position_taken_ = std::max(position, position_taken_.value_or(0));
+  }
+  return position;
+}
+
 void Device::begin_run() {
+  position_taken_.reset();
   memories_->free_all();
   recorder_->clear();
 }

@@ -47,6 +47,9 @@ struct RunOptions {
 
   /// Runs matrix intrinsics lane by lane, in place of the tile kernels.
   bool lanes = false;
+
+  /// In a dry run, where each sequence stands in its cache, in place of what the ops assume.
+  std::optional<Int> assumed_position = std::nullopt;
 };
 
 class Device {
@@ -86,6 +89,17 @@ class Device {
 
   bool runs_lanes() const { return runs_lanes_; }
 
+  /// Changes `RunOptions::assumed_position` for the runs to come.
+  void assume_position(Int position);
+
+  std::optional<Int> assumed_position() const { return assumed_position_; }
+
+  /// The position for an op whose own assumption is `otherwise`. A dry run takes note of it.
+  Int take_position(Int otherwise);
+
+  /// The furthest position that this run has taken for want of data.
+  std::optional<Int> position_taken() const { return position_taken_; }
+
   // The parts that ops drive.
   const Fabric& fabric() const { return *fabric_; }
 
@@ -107,6 +121,8 @@ class Device {
   Chip chip_;
   Mode mode_;
   bool runs_lanes_;
+  std::optional<Int> assumed_position_;
+  std::optional<Int> position_taken_;
   std::unique_ptr<Fabric> fabric_;
   std::unique_ptr<Hosts> hosts_;
   std::unique_ptr<Processors> processors_;

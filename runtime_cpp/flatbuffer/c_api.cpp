@@ -211,6 +211,10 @@ const char* meshc_read_state(meshc_session* session, size_t index, meshc_buffer*
   });
 }
 
+const char* meshc_assume_position(meshc_session* session, int64_t position) {
+  return attempt([&] { session->session.assume_position(position); });
+}
+
 void* meshc_buffer_data(const meshc_buffer* buffer) {
   return buffer->array.data();
 }

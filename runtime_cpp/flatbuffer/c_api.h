@@ -68,6 +68,9 @@ const char* meshc_run_until(meshc_session* session, const meshc_array* inputs,
 const char* meshc_write_state(meshc_session* session, size_t index, const meshc_array* array);
 const char* meshc_read_state(meshc_session* session, size_t index, meshc_buffer** buffer);
 
+/// Makes later dry runs take each sequence to have `position` tokens in its cache already.
+const char* meshc_assume_position(meshc_session* session, int64_t position);
+
 void* meshc_buffer_data(const meshc_buffer* buffer);
 void meshc_buffer_free(meshc_buffer* buffer);
 

@@ -126,6 +126,28 @@ void OpRun::on_cores_of(const std::vector<int>& chips, const Tensor& blocked,
   close(EthernetLoads(device_.fabric()), {});
 }
 
+void OpRun::on_first_cores(Int count, const std::vector<std::function<void(Core&)>>& phases) {
+  const bool repeats = device_.mode() == Mode::DryRun;
+  std::vector<Workload> workloads =
+      make_workloads(repeats ? std::vector{0} : every_chip(), results_[0], HostOrder::AlongRows);
+  for (Workload& workload : workloads) {
+    workload.assignments.clear();
+    for (int core = 0; core < count; ++core) {
+      const CoreGroup alone{core, core, core};
+      workload.assignments.push_back(
+          {core, results_[0].storage().geometry().all_tiles(), alone, alone});
+    }
+  }
+
+  for (const auto& phase : phases) {
+    device_.processors().run(device_, workloads, phase);
+  }
+  for (int chip = 1; repeats && chip < device_.fabric().chips(); ++chip) {
+    device_.recorder().of(chip).repeat_first_chip();
+  }
+  close(EthernetLoads(device_.fabric()), {});
+}
+
 void OpRun::on_peer_cores(Topology topology, Int links,
                           const std::function<void(PeerCores&)>& kernel) {
   EthernetLoads loads(device_.fabric());

@@ -62,6 +62,10 @@ class OpRun {
   void on_cores_of(const std::vector<int>& chips, const Tensor& blocked,
                    const std::function<void(Core&)>& kernel);
 
+  /// For an op that deals out its own work: runs each phase on the first `count` cores of every
+  /// chip, once all have ended the phase before. Any core may write any tile of the result.
+  void on_first_cores(Int count, const std::vector<std::function<void(Core&)>>& phases);
+
   /// Runs a collective's `kernel` once for each block, with that core of all chips together.
   void on_peer_cores(Topology topology, Int links, const std::function<void(PeerCores&)>& kernel);
 

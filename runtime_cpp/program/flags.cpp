@@ -1,6 +1,7 @@
 #include "program/flags.h"
 
 #include <charconv>
+#include <limits>
 #include <optional>
 
 namespace meshc {
@@ -16,6 +17,7 @@ const std::string_view kFlagsHelp = R"(Options:
   --checked      Copy every transfer, poison padding and freed memory, and check each access.
   --lanes        Run matrix intrinsics lane by lane.
   --dry-run      Count without computing. Needs neither inputs nor weights, and writes no outputs.
+  --position N   In a dry run, take each sequence to have N tokens in its cache already.
   --timeout N    Under mpiexec, give up on a process that is silent for N seconds (default: 60).
   --help         Show this message.
 )";
@@ -61,13 +63,13 @@ class FlagReader {
     return value;
   }
 
-  int count(int most) {
+  int count(int most, int least = 1) {
     const std::string_view digits = value();
     const char* const end = digits.data() + digits.size();
 
-    int count = 0;
-    if (std::from_chars(digits.data(), end, count).ptr != end || count < 1 || count > most) {
-      fail(flag_, " takes a whole number from 1 to ", most, ", not '", digits, "'");
+    int count = -1;
+    if (std::from_chars(digits.data(), end, count).ptr != end || count < least || count > most) {
+      fail(flag_, " takes a whole number from ", least, " to ", most, ", not '", digits, "'");
     }
     return count;
   }
@@ -114,6 +116,8 @@ Flags parse_flags(std::span<char* const> arguments) {
       flags.repeat = reader.count(kMostRepeats);
     } else if (flag == "--timeout") {
       flags.timeout_s = reader.count(kMostSeconds);
+    } else if (flag == "--position") {
+      flags.run.assumed_position = reader.count(std::numeric_limits<int>::max(), 0);
     } else if (flag == "--checked") {
       set_mode(flags.run, Mode::Checked);
     } else if (flag == "--lanes") {

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -36,6 +37,12 @@ class Session {
   void write_state(std::string_view name, const HostArray& array) { state_.write(name, array); }
 
   HostArray read_state(std::string_view name) { return state_.read(name); }
+
+  /// Makes later dry runs take this for where each sequence stands in its cache.
+  void assume_position(Int position) { device_.assume_position(position); }
+
+  /// The position that the last run assumed, if it was dry and used a cache.
+  std::optional<Int> position_taken() const { return device_.position_taken(); }
 
   /// What the device counted in the last run.
   Statistics statistics();

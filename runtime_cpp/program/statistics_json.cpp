@@ -263,6 +263,9 @@ std::string statistics_json(Session& session, const std::vector<double>& host_ms
       member("host_ms", list(each(host_ms, number))),
   };
   add_counters(members, statistics.total);
+  if (const std::optional<Int> position = session.position_taken()) {
+    members.push_back(member("assumed_position", *position));
+  }
 
   const Parts details = {
       member("uncalibrated_ns", number(uncalibrated_ns(statistics))),

@@ -41,6 +41,10 @@ ATTENTION = {
     **dict.fromkeys(["masks", "key_masks", "query_masks", "head_masks"], ()),
     "width": 4,
 }
+CACHE = f32(2, 2, 5, 3)
+SEQUENCES = dict.fromkeys(["users", "positions"], TensorType((2,), ElementType.i32, None))
+UPDATE = SEQUENCES | {"cache": CACHE, "rows": f32(4, 6), "result": CACHE}
+CACHED = SEQUENCES | {"query": f32(4, 12), "keys": CACHE, "values": CACHE, "result": f32(4, 12)}
 VIEW = {"input": f32(2, 3, layout=TILES), "shape": (3, 2), "result": f32(3, 2, layout=TILES)}
 
 # An op, its arguments, and what it must say.
@@ -49,6 +53,13 @@ HINTS = [
     ("conv", CONV, None),
     ("attention", ATTENTION, None),
     ("attention", ATTENTION | {"band": ops.Band(queries=3, behind=0, ahead=0)}, "the band is for"),
+    ("cache_update", UPDATE, None),
+    ("cache_update", UPDATE | {"rows": f32(3, 6)}, "are not 2 sequences"),
+    ("cache_update", UPDATE | {"rows": f32(0, 6)}, "cannot be empty"),
+    ("cached_attention", CACHED, None),
+    ("cached_attention", CACHED | {"query": f32(4, 9)}, "are not 2 sequences"),
+    ("cached_attention", CACHED | {"query": f32(0, 12)}, "cannot be empty"),
+    ("cached_attention", CACHED | {"window": -1}, "cannot be negative"),
     ("rotary", dict.fromkeys(["input", "cosines", "sines", "result"], f32(2, 32)), None),
     ("view", VIEW, "padded differently"),
     ("matmul", MATMUL | {"extras": (f32(4),), "epilogue": ADD}, "every extra must broadcast"),

@@ -65,6 +65,11 @@ _MODULE_SIGNATURES: dict[str, tuple[Any, ...]] = {
     "meshc_read_state": (c_char_p, c_void_p, c_size_t, POINTER(c_void_p)),
 }
 
+# One that was stored before there were caches lacks this too.
+_CACHE_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "meshc_assume_position": (c_char_p, c_void_p, c_int64),
+}
+
 _CURE = (
     "point CXX at a compiler whose programs run with this Python, and MESHC_CACHE_DIR at a folder "
     "from which programs may run"
@@ -99,10 +104,15 @@ def knows_modules(library: ctypes.CDLL) -> bool:
     return all(hasattr(library, name) for name in _MODULE_SIGNATURES)
 
 
+def knows_caches(library: ctypes.CDLL) -> bool:
+    return all(hasattr(library, name) for name in _CACHE_SIGNATURES)
+
+
 def _load(path: Path, cure: str = _CURE) -> ctypes.CDLL:
     try:
         library = ctypes.CDLL(str(path.absolute()))
         signatures = _SIGNATURES | (_MODULE_SIGNATURES if knows_modules(library) else {})
+        signatures |= _CACHE_SIGNATURES if knows_caches(library) else {}
         functions = [getattr(library, name) for name in signatures]
     except (OSError, AttributeError) as error:
         raise MeshcError(f"cannot load the runtime: {error}; {cure}") from error

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from meshc.custom import NO_CUSTOM_OPS, CustomOps
 from meshc.errors import MeshcError, Note
-from meshc.execution.library import CArray, Mode, Side, knows_modules, library_for
+from meshc.execution.library import CArray, Mode, Side, knows_caches, knows_modules, library_for
 from meshc.execution.ports import Port, Signature, described, read_port, row_major
 from meshc.execution.signals import stop_check
 from meshc.execution.state import State
@@ -102,6 +102,13 @@ class CompiledModel:
         """What the device counted in the last call, as `--stats` writes it."""
         statistics: dict[str, Any] = json.loads(self._json_from(self._library.meshc_statistics))
         return statistics
+
+    def assume_position(self, position: int) -> None:
+        """Makes later dry runs take each sequence to have so many tokens in its cache already."""
+        if not 0 <= position < 2**31:
+            raise MeshcError(f"cannot assume the position {position}; give one from 0 to 2^31 - 1")
+        if knows_caches(self._library):
+            self._with_session(lambda at: self._library.meshc_assume_position(at, position))
 
     def trace(self) -> str:
         """The estimated timeline of the last call, as the JSON that `--trace` writes."""

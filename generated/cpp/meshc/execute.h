@@ -117,6 +117,28 @@ void attention(
     MathFidelity fidelity,
     const Tensor& result);
 
+void cache_update(
+    OpRun& run,
+    const Tensor& cache,
+    const Tensor& rows,
+    const Tensor& users,
+    const Tensor& positions,
+    const Tensor& result);
+
+void cached_attention(
+    OpRun& run,
+    const Tensor& query,
+    const Tensor& keys,
+    const Tensor& values,
+    const Tensor& users,
+    const Tensor& positions,
+    double scale,
+    double soft_cap,
+    Int window,
+    MathFidelity fidelity,
+    Int assumed_position,
+    const Tensor& result);
+
 void rotary(
     OpRun& run,
     const Tensor& input,

@@ -464,6 +464,30 @@ void meshc::register_op_readers() {
     return bind_op(::meshc::broadcast, table.get<TensorNumber>("input"), table.get<Ints>("shape"));
   });
 
+  register_op("meshc.cache_update", [](Table& table) {
+    return bind_op(
+        ::meshc::cache_update,
+        table.get<TensorNumber>("cache"),
+        table.get<TensorNumber>("rows"),
+        table.get<TensorNumber>("users"),
+        table.get<TensorNumber>("positions"));
+  });
+
+  register_op("meshc.cached_attention", [](Table& table) {
+    return bind_op(
+        ::meshc::cached_attention,
+        table.get<TensorNumber>("query"),
+        table.get<TensorNumber>("keys"),
+        table.get<TensorNumber>("values"),
+        table.get<TensorNumber>("users"),
+        table.get<TensorNumber>("positions"),
+        table.get<double>("scale", 1.0),
+        table.get<double>("soft_cap", 0.0),
+        table.get<Int>("window", 0),
+        table.get<MathFidelity>("fidelity", MathFidelity::Exact),
+        table.get<Int>("assumed_position", 0));
+  });
+
   register_op("meshc.cast", [](Table& table) {
     return bind_op(
         ::meshc::cast, table.get<TensorNumber>("input"), table.get<ElementType>("element"));

@@ -413,6 +413,85 @@ Tensor attention(
   });
 }
 
+Tensor cache_update(
+    Device& device,
+    const Tensor& cache,
+    const Tensor& rows,
+    const Tensor& users,
+    const Tensor& positions,
+    const Launch& launch) {
+  return run_op(device, launch, "cache_update", [&](OpRun& run) {
+    const TensorType result_type = run.place(
+        0, infer_cache_update(type_of(cache), type_of(rows), type_of(users), type_of(positions)));
+    verify_cache_update(
+        type_of(cache), type_of(rows), type_of(users), type_of(positions), result_type);
+
+    const Tensor result = run.allocate(0, result_type);
+    run.bind(tensors(cache, rows, users, positions), {result});
+    execute::cache_update(run, cache, rows, users, positions, result);
+    return result;
+  });
+}
+
+Tensor cached_attention(
+    Device& device,
+    const Tensor& query,
+    const Tensor& keys,
+    const Tensor& values,
+    const Tensor& users,
+    const Tensor& positions,
+    double scale,
+    double soft_cap,
+    Int window,
+    MathFidelity fidelity,
+    Int assumed_position,
+    const Launch& launch) {
+  return run_op(device, launch, "cached_attention", [&](OpRun& run) {
+    const TensorType result_type = run.place(
+        0,
+        infer_cached_attention(
+            type_of(query),
+            type_of(keys),
+            type_of(values),
+            type_of(users),
+            type_of(positions),
+            scale,
+            soft_cap,
+            window,
+            fidelity,
+            assumed_position));
+    verify_cached_attention(
+        type_of(query),
+        type_of(keys),
+        type_of(values),
+        type_of(users),
+        type_of(positions),
+        scale,
+        soft_cap,
+        window,
+        fidelity,
+        assumed_position,
+        result_type);
+
+    const Tensor result = run.allocate(0, result_type);
+    run.bind(tensors(query, keys, values, users, positions), {result});
+    execute::cached_attention(
+        run,
+        query,
+        keys,
+        values,
+        users,
+        positions,
+        scale,
+        soft_cap,
+        window,
+        fidelity,
+        assumed_position,
+        result);
+    return result;
+  });
+}
+
 Tensor rotary(
     Device& device,
     const Tensor& input,

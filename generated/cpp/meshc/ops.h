@@ -159,6 +159,36 @@ Tensor attention(
     MathFidelity fidelity,
     const Launch& launch = {});
 
+/// A copy of a key or value cache with new tokens written into it. With T rows for each
+/// sequence, row `s * T + t` goes to `cache[users[s], :, positions[s] + t, :]`. Rows beyond the
+/// capacity are dropped, a sequence with a negative position is skipped, and a later sequence
+/// wins over an earlier one.
+Tensor cache_update(
+    Device& device,
+    const Tensor& cache,
+    const Tensor& rows,
+    const Tensor& users,
+    const Tensor& positions,
+    const Launch& launch = {});
+
+/// Causal attention over caches. With T rows for each sequence, row `s * T + t` stands at
+/// `positions[s] + t`, or at the cache's last place if that is less, and sees the keys of
+/// `users[s]` up to there. Nothing else in the caches has any effect. A sequence with a negative
+/// position gives zeros. Neighbouring heads of the queries share a head of the caches.
+Tensor cached_attention(
+    Device& device,
+    const Tensor& query,
+    const Tensor& keys,
+    const Tensor& values,
+    const Tensor& users,
+    const Tensor& positions,
+    double scale,
+    double soft_cap,
+    Int window,
+    MathFidelity fidelity,
+    Int assumed_position,
+    const Launch& launch = {});
+
 /// Rotary position embedding of each head of h columns: `x * cosines + y * sines`, where y is x
 /// with its halves swapped. The sines carry the sign.
 Tensor rotary(

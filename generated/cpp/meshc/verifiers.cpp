@@ -1076,6 +1076,170 @@ void verify_attention(
   check_layout("result", result, OperandConstraint::AnyDeviceTile);
 }
 
+TensorType infer_cache_update(
+    const TensorType& cache,
+    const TensorType& rows,
+    const TensorType& users,
+    const TensorType& positions) {
+  spec::Signature signature;
+
+  check_layout("cache", cache, OperandConstraint::AnyDeviceTile);
+  signature.allow_elements("cache", cache.element, {ElementType::F32});
+  signature.bind_shape("cache", cache.shape, {"b", "h", "c", "d"});
+
+  check_layout("rows", rows, OperandConstraint::AnyDevice);
+  signature.allow_elements("rows", rows.element, {ElementType::F32});
+  signature.bind_shape("rows", rows.shape, {"m", "n"});
+
+  check_layout("users", users, OperandConstraint::AnyDevice);
+  signature.allow_elements("users", users.element, {ElementType::I32});
+  signature.bind_shape("users", users.shape, {"s"});
+
+  check_layout("positions", positions, OperandConstraint::AnyDevice);
+  signature.allow_elements("positions", positions.element, {ElementType::I32});
+  signature.bind_shape("positions", positions.shape, {"s"});
+
+  if (spec::min(
+          Ints{
+              spec::at(cache.shape, -4),
+              spec::at(cache.shape, -3),
+              spec::at(cache.shape, -2),
+              spec::at(cache.shape, -1),
+              spec::at(rows.shape, -2),
+              spec::at(users.shape, -1)}) <
+      1) {
+    throw spec::failure("a cache and its new rows cannot be empty");
+  }
+
+  if (spec::floor_mod(spec::at(rows.shape, -2), spec::at(users.shape, -1)) != 0 ||
+      spec::at(rows.shape, -1) !=
+      spec::fit(spec::Wide(spec::at(cache.shape, -3)) * spec::at(cache.shape, -1))) {
+    throw spec::failure(
+        "rows of {} are not {} sequences with {} heads of size {}",
+        rows.shape,
+        spec::at(users.shape, -1),
+        spec::at(cache.shape, -3),
+        spec::at(cache.shape, -1));
+  }
+
+  return TensorType{
+      .shape = Ints{
+          spec::at(cache.shape, -4),
+          spec::at(cache.shape, -3),
+          spec::at(cache.shape, -2),
+          spec::at(cache.shape, -1)},
+      .element = ElementType::F32};
+}
+
+void verify_cache_update(
+    const TensorType& cache,
+    const TensorType& rows,
+    const TensorType& users,
+    const TensorType& positions,
+    const TensorType& result) {
+  const TensorType inferred = infer_cache_update(cache, rows, users, positions);
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDeviceTile);
+}
+
+TensorType infer_cached_attention(
+    const TensorType& query,
+    const TensorType& keys,
+    const TensorType& values,
+    const TensorType& users,
+    const TensorType& positions,
+    double /*scale*/,
+    double soft_cap,
+    Int window,
+    MathFidelity fidelity,
+    Int assumed_position) {
+  verify(fidelity);
+
+  spec::Signature signature;
+
+  check_layout("query", query, OperandConstraint::AnyDevice);
+  signature.allow_elements("query", query.element, {ElementType::F32});
+  signature.bind_shape("query", query.shape, {"m", "n"});
+
+  check_layout("keys", keys, OperandConstraint::AnyDeviceTile);
+  signature.allow_elements("keys", keys.element, {ElementType::F32});
+  signature.bind_shape("keys", keys.shape, {"b", "h", "c", "d"});
+
+  check_layout("values", values, OperandConstraint::AnyDeviceTile);
+  signature.allow_elements("values", values.element, {ElementType::F32});
+  signature.bind_shape("values", values.shape, {"b", "h", "c", "d"});
+
+  check_layout("users", users, OperandConstraint::AnyDevice);
+  signature.allow_elements("users", users.element, {ElementType::I32});
+  signature.bind_shape("users", users.shape, {"s"});
+
+  check_layout("positions", positions, OperandConstraint::AnyDevice);
+  signature.allow_elements("positions", positions.element, {ElementType::I32});
+  signature.bind_shape("positions", positions.shape, {"s"});
+
+  if (spec::min(
+          Ints{
+              spec::at(keys.shape, -4),
+              spec::at(keys.shape, -3),
+              spec::at(keys.shape, -2),
+              spec::at(keys.shape, -1),
+              spec::at(query.shape, -2),
+              spec::at(query.shape, -1),
+              spec::at(users.shape, -1)}) <
+      1) {
+    throw spec::failure("the queries and the caches cannot be empty");
+  }
+
+  if (spec::floor_mod(spec::at(query.shape, -2), spec::at(users.shape, -1)) != 0 ||
+      spec::floor_mod(
+          spec::at(query.shape, -1),
+          spec::fit(spec::Wide(spec::at(keys.shape, -3)) * spec::at(keys.shape, -1))) !=
+      0) {
+    throw spec::failure(
+        "queries of {} are not {} sequences for {} heads of size {}",
+        query.shape,
+        spec::at(users.shape, -1),
+        spec::at(keys.shape, -3),
+        spec::at(keys.shape, -1));
+  }
+
+  if (!(soft_cap >= 0.0) || window < 0 || assumed_position < 0) {
+    throw spec::failure("the soft cap, the window and the assumed position cannot be negative");
+  }
+
+  return TensorType{
+      .shape = Ints{spec::at(query.shape, -2), spec::at(query.shape, -1)},
+      .element = ElementType::F32};
+}
+
+void verify_cached_attention(
+    const TensorType& query,
+    const TensorType& keys,
+    const TensorType& values,
+    const TensorType& users,
+    const TensorType& positions,
+    double scale,
+    double soft_cap,
+    Int window,
+    MathFidelity fidelity,
+    Int assumed_position,
+    const TensorType& result) {
+  const TensorType inferred =
+      infer_cached_attention(
+          query,
+          keys,
+          values,
+          users,
+          positions,
+          scale,
+          soft_cap,
+          window,
+          fidelity,
+          assumed_position);
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDeviceTile);
+}
+
 TensorType infer_rotary(
     const TensorType& input, const TensorType& cosines, const TensorType& sines) {
   spec::Signature signature;
@@ -1092,11 +1256,11 @@ TensorType infer_rotary(
   signature.allow_elements("sines", sines.element, {ElementType::F32});
   signature.bind_shape("sines", sines.shape, {"...", "m", "h"});
 
-  if (spec::at(cosines.shape, -1) < 32 ||
-      spec::floor_mod(spec::at(cosines.shape, -1), 32) != 0 ||
+  if (spec::at(cosines.shape, -1) < 2 ||
+      spec::floor_mod(spec::at(cosines.shape, -1), 2) != 0 ||
       spec::floor_mod(spec::at(input.shape, -1), spec::at(cosines.shape, -1)) != 0) {
     throw spec::failure(
-        "a head is a multiple of 32 columns and divides the row of {}, but {} is " "not",
+        "a head's size must be even and divide the row of {}, but it is {}",
         spec::at(input.shape, -1),
         spec::at(cosines.shape, -1));
   }

@@ -230,6 +230,42 @@ void verify_attention(
     MathFidelity fidelity,
     const TensorType& result);
 
+TensorType infer_cache_update(
+    const TensorType& cache,
+    const TensorType& rows,
+    const TensorType& users,
+    const TensorType& positions);
+void verify_cache_update(
+    const TensorType& cache,
+    const TensorType& rows,
+    const TensorType& users,
+    const TensorType& positions,
+    const TensorType& result);
+
+TensorType infer_cached_attention(
+    const TensorType& query,
+    const TensorType& keys,
+    const TensorType& values,
+    const TensorType& users,
+    const TensorType& positions,
+    double scale,
+    double soft_cap,
+    Int window,
+    MathFidelity fidelity,
+    Int assumed_position);
+void verify_cached_attention(
+    const TensorType& query,
+    const TensorType& keys,
+    const TensorType& values,
+    const TensorType& users,
+    const TensorType& positions,
+    double scale,
+    double soft_cap,
+    Int window,
+    MathFidelity fidelity,
+    Int assumed_position,
+    const TensorType& result);
+
 TensorType infer_rotary(
     const TensorType& input, const TensorType& cosines, const TensorType& sines);
 void verify_rotary(

@@ -119,20 +119,29 @@ void ChipRecorder::settle() {
 ChipRecorder::Settled ChipRecorder::settle_call(const Mark* from, const Mark* to) const {
   Settled call;
   Traffic traffic(chip_);
+  std::vector<CoreWork> phases;
 
   for (std::size_t thread = 0; thread < ledgers_.size(); ++thread) {
     const Ledger& ledger = ledgers_[thread];
     for (std::size_t i = from[thread].flows; i < to[thread].flows; ++i) {
       traffic.add(ledger.flows()[i], call.op.counters);
     }
-    for (std::size_t i = from[thread].work; i < to[thread].work; ++i) {
-      charge(call.cores.emplace_back(ledger.all_work()[i]), call.op);
-    }
+    phases.insert(phases.end(), ledger.all_work().begin() + from[thread].work,
+                  ledger.all_work().begin() + to[thread].work);
   }
   traffic.charge(call.op);
 
-  // Which thread took which core must not show.
-  std::ranges::sort(call.cores, {}, &CoreWork::core);
+  // Which thread took which core must not show. A core has an entry for each phase of the op.
+  std::ranges::sort(phases, {}, &CoreWork::core);
+  for (const CoreWork& work : phases) {
+    if (call.cores.empty() || call.cores.back().core != work.core) {
+      call.cores.push_back({work.core});
+    }
+    call.cores.back().add(work, 1);
+  }
+  for (const CoreWork& work : call.cores) {
+    charge(work, call.op);
+  }
   call.links = traffic.links().links();
   return call;
 }

@@ -67,6 +67,11 @@ class OnlineSoftmax {
   /// What the sums of earlier keys must be multiplied by, since the peaks have risen.
   const float* carry() const { return carry_; }
 
+  float peak(int query) const { return peaks_[query]; }
+
+  /// The sum of a query's weights so far.
+  float total(int query) const { return totals_[query]; }
+
   /// Whether each of these scores is so far below its peak that its weight is exactly zero.
   bool is_negligible(const QueryRow* scores, int keys) const;
 

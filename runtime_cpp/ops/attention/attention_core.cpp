@@ -33,10 +33,6 @@ struct QueryTile {
   StreamingWriter<float>::Open output;
 };
 
-int narrow(Int count) {
-  return static_cast<int>(count);
-}
-
 class Attention {
  public:
   Attention(Core& core, const AttentionPlan& plan, const std::optional<AttentionUnits>& units);

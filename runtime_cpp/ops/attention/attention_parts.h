@@ -15,6 +15,10 @@ namespace meshc {
 
 enum AttentionOperand : std::size_t { kQuery, kKey, kValue, kFirstMask };
 
+inline int narrow(Int count) {
+  return static_cast<int>(count);
+}
+
 /// Some columns of the result that belong to one head, and the operands' columns behind them.
 struct HeadPart {
   Int head;
@@ -91,8 +95,11 @@ class TermTiles {
 /// The tiles of keys or values that one step works on.
 class Panel {
  public:
+  Panel(Core& core, MathFidelity fidelity, AttentionOperand operand)
+      : reader_(core, operand), tiles_(core, fidelity, &ProductTerm::right, reader_.slots()) {}
+
   Panel(Core& core, const AttentionPlan& plan, AttentionOperand operand)
-      : reader_(core, operand), tiles_(core, plan.fidelity, &ProductTerm::right, reader_.slots()) {
+      : Panel(core, plan.fidelity, operand) {
     // Cores above one another read the same tiles, unless a window or their matrices part them.
     if (plan.starts_at_first_key() && plan.result.matrices == 1) {
       group_ = &core.assignment().same_columns;
@@ -100,6 +107,12 @@ class Panel {
   }
 
   Int slots() const { return reader_.slots(); }
+
+  /// Makes later loads multicasts to a group, which must outlive them, and drops what is held.
+  void share_with(const CoreGroup& group) {
+    group_ = &group;
+    held_ = {};
+  }
 
   void load(Int matrix, Interval keys, Interval columns) {
     const Interval down = keys.tiles();

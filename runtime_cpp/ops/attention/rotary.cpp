@@ -1,4 +1,6 @@
 // Rotary position embedding.
+#include <algorithm>
+
 #include "kernels/vector/rows.h"
 #include "meshc/execute.h"
 #include "ops/elementwise/broadcast.h"
@@ -34,7 +36,8 @@ class RotaryOperand {
   const BatchMap& batches_;
 };
 
-void rotate_on_core(Core& core, std::span<const BatchMap> batches, bool streams) {
+/// For heads of whole tiles, whose halves are whole faces.
+void rotate_faces(Core& core, std::span<const BatchMap> batches, bool streams) {
   RotaryOperand input(core, 0, batches[0]);
   RotaryOperand cosines(core, 1, batches[1]);
   RotaryOperand sines(core, 2, batches[2]);
@@ -67,6 +70,42 @@ void rotate_on_core(Core& core, std::span<const BatchMap> batches, bool streams)
   });
 }
 
+/// For any other head. A run of columns ends wherever a face or half a head does.
+void rotate_runs(Core& core, std::span<const BatchMap> batches, Int size, bool streams) {
+  RotaryOperand input(core, 0, batches[0]);
+  RotaryOperand cosines(core, 1, batches[1]);
+  RotaryOperand sines(core, 2, batches[2]);
+  const Int half = size / 2;
+
+  StreamingWriter<float>(core, streams).write_block([&](const auto& open) {
+    const Int row = open.tile.row;
+    const Int left = open.tile.column * kTileSide;
+    core.count_vector_passes(rotary_passes());
+
+    for (const bool crosses : {false, true}) {
+      for (int done = 0; done < open.extent.columns;) {
+        const Int within = (left + done) % size;
+        const Int source = left + done + (!crosses ? 0 : within < half ? half : -half);
+        const auto from = static_cast<int>(source % kTileSide);
+        const auto at = static_cast<int>(within % kTileSide);
+        const int count = std::min({static_cast<int>(half - within % half), left_in_face(done),
+                                    left_in_face(from), left_in_face(at)});
+
+        const float* x = input.read(row, source / kTileSide);
+        const float* table = (crosses ? sines : cosines).read(row, within / kTileSide);
+        for (int r = 0; r < open.extent.rows && core.has_data(); ++r) {
+          float* sums = open.values + tile_offset(r, done);
+          for (int i = 0; i < count; ++i) {
+            const float product = x[tile_offset(r, from) + i] * table[tile_offset(r, at) + i];
+            sums[i] = crosses ? sums[i] + product : product;
+          }
+        }
+        done += count;
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void execute::rotary(OpRun& run, const Tensor& input, const Tensor& cosines, const Tensor& sines,
@@ -75,7 +114,11 @@ void execute::rotary(OpRun& run, const Tensor& input, const Tensor& cosines, con
                               {cosines.shape(), result.shape()},
                               {sines.shape(), result.shape()}};
   const bool streams = pays_to_stream(run);
-  run.on_cores([&](Core& core) { rotate_on_core(core, batches, streams); });
+  const Int size = cosines.shape().back();
+  run.on_cores([&](Core& core) {
+    size % kTileSide == 0 ? rotate_faces(core, batches, streams)
+                          : rotate_runs(core, batches, size, streams);
+  });
 }
 
 }  // namespace meshc

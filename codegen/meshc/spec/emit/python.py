@@ -115,6 +115,8 @@ def _with_imports(
         for node in ast.walk(ast.parse(text))
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
     }
+    if "@cache" not in text:
+        used.discard("cache")  # Then it is an operand's name.
     local: dict[str, list[str]] = {f".{module}": names for module, names in also.items()}
     for name in used & sources.keys():
         local.setdefault(sources[name], []).append(renamed.get(name, name))

@@ -370,7 +370,7 @@ DESIGN_SETUP = forms.Table(
 # Each op's tag in the schema's union, and the table of its arguments.
 OPS: dict[str, tuple[int, forms.Table]] = {
     "array.launch": (
-        97,
+        99,
         forms.Table(
             "array.launch",
             inputs=forms.Vector(forms.INT),
@@ -380,7 +380,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "array.windows": (
-        98,
+        100,
         forms.Table(
             "array.windows",
             input=forms.INT,

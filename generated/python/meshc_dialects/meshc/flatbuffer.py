@@ -460,8 +460,34 @@ OPS: dict[str, tuple[int, forms.Table]] = {
             shape=forms.Vector(forms.INT),
         ),
     ),
-    "meshc.cast": (
+    "meshc.cache_update": (
         22,
+        forms.Table(
+            "meshc.cache_update",
+            cache=forms.INT,
+            rows=forms.INT,
+            users=forms.INT,
+            positions=forms.INT,
+        ),
+    ),
+    "meshc.cached_attention": (
+        23,
+        forms.Table(
+            "meshc.cached_attention",
+            query=forms.INT,
+            keys=forms.INT,
+            values=forms.INT,
+            users=forms.INT,
+            positions=forms.INT,
+            scale=forms.FLOAT,
+            soft_cap=forms.FLOAT,
+            window=forms.INT,
+            fidelity=forms.ENUM,
+            assumed_position=forms.INT,
+        ),
+    ),
+    "meshc.cast": (
+        24,
         forms.Table(
             "meshc.cast",
             input=forms.INT,
@@ -469,21 +495,21 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.ceil": (
-        23,
+        25,
         forms.Table(
             "meshc.ceil",
             x=forms.INT,
         ),
     ),
     "meshc.chip_index": (
-        24,
+        26,
         forms.Table(
             "meshc.chip_index",
             groups=CHIP_GROUPS,
         ),
     ),
     "meshc.collective_broadcast": (
-        25,
+        27,
         forms.Table(
             "meshc.collective_broadcast",
             input=forms.INT,
@@ -493,7 +519,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.collective_permute": (
-        26,
+        28,
         forms.Table(
             "meshc.collective_permute",
             input=forms.INT,
@@ -504,7 +530,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.concat": (
-        27,
+        29,
         forms.Table(
             "meshc.concat",
             inputs=forms.Vector(forms.INT),
@@ -512,7 +538,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.conv": (
-        28,
+        30,
         forms.Table(
             "meshc.conv",
             input=forms.INT,
@@ -526,28 +552,28 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.cos": (
-        29,
+        31,
         forms.Table(
             "meshc.cos",
             x=forms.INT,
         ),
     ),
     "meshc.cosh": (
-        30,
+        32,
         forms.Table(
             "meshc.cosh",
             x=forms.INT,
         ),
     ),
     "meshc.deallocate": (
-        31,
+        33,
         forms.Table(
             "meshc.deallocate",
             input=forms.INT,
         ),
     ),
     "meshc.div": (
-        32,
+        34,
         forms.Table(
             "meshc.div",
             x=forms.INT,
@@ -555,7 +581,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.equal": (
-        33,
+        35,
         forms.Table(
             "meshc.equal",
             x=forms.INT,
@@ -563,21 +589,21 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.erf": (
-        34,
+        36,
         forms.Table(
             "meshc.erf",
             x=forms.INT,
         ),
     ),
     "meshc.exp": (
-        35,
+        37,
         forms.Table(
             "meshc.exp",
             x=forms.INT,
         ),
     ),
     "meshc.expert_matmul": (
-        36,
+        38,
         forms.Table(
             "meshc.expert_matmul",
             a=forms.INT,
@@ -590,21 +616,21 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.expm1": (
-        37,
+        39,
         forms.Table(
             "meshc.expm1",
             x=forms.INT,
         ),
     ),
     "meshc.floor": (
-        38,
+        40,
         forms.Table(
             "meshc.floor",
             x=forms.INT,
         ),
     ),
     "meshc.fused": (
-        39,
+        41,
         forms.Table(
             "meshc.fused",
             inputs=forms.Vector(forms.INT),
@@ -613,7 +639,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.gather": (
-        40,
+        42,
         forms.Table(
             "meshc.gather",
             input=forms.INT,
@@ -622,21 +648,21 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.gelu": (
-        41,
+        43,
         forms.Table(
             "meshc.gelu",
             x=forms.INT,
         ),
     ),
     "meshc.gelu_tanh": (
-        42,
+        44,
         forms.Table(
             "meshc.gelu_tanh",
             x=forms.INT,
         ),
     ),
     "meshc.layer_norm": (
-        43,
+        45,
         forms.Table(
             "meshc.layer_norm",
             input=forms.INT,
@@ -646,7 +672,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.less": (
-        44,
+        46,
         forms.Table(
             "meshc.less",
             x=forms.INT,
@@ -654,7 +680,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.less_equal": (
-        45,
+        47,
         forms.Table(
             "meshc.less_equal",
             x=forms.INT,
@@ -662,21 +688,21 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.log": (
-        46,
+        48,
         forms.Table(
             "meshc.log",
             x=forms.INT,
         ),
     ),
     "meshc.log1p": (
-        47,
+        49,
         forms.Table(
             "meshc.log1p",
             x=forms.INT,
         ),
     ),
     "meshc.logical_and": (
-        48,
+        50,
         forms.Table(
             "meshc.logical_and",
             x=forms.INT,
@@ -684,14 +710,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.logical_not": (
-        49,
+        51,
         forms.Table(
             "meshc.logical_not",
             x=forms.INT,
         ),
     ),
     "meshc.logical_or": (
-        50,
+        52,
         forms.Table(
             "meshc.logical_or",
             x=forms.INT,
@@ -699,7 +725,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.matmul": (
-        51,
+        53,
         forms.Table(
             "meshc.matmul",
             a=forms.INT,
@@ -711,7 +737,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.maximum": (
-        52,
+        54,
         forms.Table(
             "meshc.maximum",
             x=forms.INT,
@@ -719,7 +745,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.mesh_shard": (
-        53,
+        55,
         forms.Table(
             "meshc.mesh_shard",
             input=forms.INT,
@@ -729,7 +755,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.minimum": (
-        54,
+        56,
         forms.Table(
             "meshc.minimum",
             x=forms.INT,
@@ -737,7 +763,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.modulo": (
-        55,
+        57,
         forms.Table(
             "meshc.modulo",
             x=forms.INT,
@@ -745,7 +771,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.mul": (
-        56,
+        58,
         forms.Table(
             "meshc.mul",
             x=forms.INT,
@@ -753,14 +779,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.neg": (
-        57,
+        59,
         forms.Table(
             "meshc.neg",
             x=forms.INT,
         ),
     ),
     "meshc.not_equal": (
-        58,
+        60,
         forms.Table(
             "meshc.not_equal",
             x=forms.INT,
@@ -768,7 +794,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.pool": (
-        59,
+        61,
         forms.Table(
             "meshc.pool",
             input=forms.INT,
@@ -777,7 +803,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.pow": (
-        60,
+        62,
         forms.Table(
             "meshc.pow",
             x=forms.INT,
@@ -785,7 +811,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.rearrange": (
-        61,
+        63,
         forms.Table(
             "meshc.rearrange",
             input=forms.INT,
@@ -796,14 +822,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.reciprocal": (
-        62,
+        64,
         forms.Table(
             "meshc.reciprocal",
             x=forms.INT,
         ),
     ),
     "meshc.reduce": (
-        63,
+        65,
         forms.Table(
             "meshc.reduce",
             input=forms.INT,
@@ -812,7 +838,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.reduce_scatter": (
-        64,
+        66,
         forms.Table(
             "meshc.reduce_scatter",
             input=forms.INT,
@@ -823,14 +849,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.relu": (
-        65,
+        67,
         forms.Table(
             "meshc.relu",
             x=forms.INT,
         ),
     ),
     "meshc.remainder": (
-        66,
+        68,
         forms.Table(
             "meshc.remainder",
             x=forms.INT,
@@ -838,7 +864,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.reshape": (
-        67,
+        69,
         forms.Table(
             "meshc.reshape",
             input=forms.INT,
@@ -846,7 +872,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.rms_norm": (
-        68,
+        70,
         forms.Table(
             "meshc.rms_norm",
             input=forms.INT,
@@ -856,7 +882,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.rotary": (
-        69,
+        71,
         forms.Table(
             "meshc.rotary",
             input=forms.INT,
@@ -865,21 +891,21 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.round": (
-        70,
+        72,
         forms.Table(
             "meshc.round",
             x=forms.INT,
         ),
     ),
     "meshc.rsqrt": (
-        71,
+        73,
         forms.Table(
             "meshc.rsqrt",
             x=forms.INT,
         ),
     ),
     "meshc.scan": (
-        72,
+        74,
         forms.Table(
             "meshc.scan",
             input=forms.INT,
@@ -887,7 +913,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.scatter": (
-        73,
+        75,
         forms.Table(
             "meshc.scatter",
             input=forms.INT,
@@ -901,7 +927,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.shift_left": (
-        74,
+        76,
         forms.Table(
             "meshc.shift_left",
             x=forms.INT,
@@ -909,7 +935,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.shift_right": (
-        75,
+        77,
         forms.Table(
             "meshc.shift_right",
             x=forms.INT,
@@ -917,42 +943,42 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.sigmoid": (
-        76,
+        78,
         forms.Table(
             "meshc.sigmoid",
             x=forms.INT,
         ),
     ),
     "meshc.sign": (
-        77,
+        79,
         forms.Table(
             "meshc.sign",
             x=forms.INT,
         ),
     ),
     "meshc.silu": (
-        78,
+        80,
         forms.Table(
             "meshc.silu",
             x=forms.INT,
         ),
     ),
     "meshc.sin": (
-        79,
+        81,
         forms.Table(
             "meshc.sin",
             x=forms.INT,
         ),
     ),
     "meshc.sinh": (
-        80,
+        82,
         forms.Table(
             "meshc.sinh",
             x=forms.INT,
         ),
     ),
     "meshc.slice": (
-        81,
+        83,
         forms.Table(
             "meshc.slice",
             input=forms.INT,
@@ -962,28 +988,28 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.softmax": (
-        82,
+        84,
         forms.Table(
             "meshc.softmax",
             input=forms.INT,
         ),
     ),
     "meshc.softplus": (
-        83,
+        85,
         forms.Table(
             "meshc.softplus",
             x=forms.INT,
         ),
     ),
     "meshc.sqrt": (
-        84,
+        86,
         forms.Table(
             "meshc.sqrt",
             x=forms.INT,
         ),
     ),
     "meshc.store": (
-        85,
+        87,
         forms.Table(
             "meshc.store",
             variable=forms.INT,
@@ -991,7 +1017,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.sub": (
-        86,
+        88,
         forms.Table(
             "meshc.sub",
             x=forms.INT,
@@ -999,35 +1025,35 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.tan": (
-        87,
+        89,
         forms.Table(
             "meshc.tan",
             x=forms.INT,
         ),
     ),
     "meshc.tanh": (
-        88,
+        90,
         forms.Table(
             "meshc.tanh",
             x=forms.INT,
         ),
     ),
     "meshc.to_layout": (
-        89,
+        91,
         forms.Table(
             "meshc.to_layout",
             input=forms.INT,
         ),
     ),
     "meshc.to_memory_config": (
-        90,
+        92,
         forms.Table(
             "meshc.to_memory_config",
             input=forms.INT,
         ),
     ),
     "meshc.top_k": (
-        91,
+        93,
         forms.Table(
             "meshc.top_k",
             input=forms.INT,
@@ -1036,7 +1062,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.transpose": (
-        92,
+        94,
         forms.Table(
             "meshc.transpose",
             input=forms.INT,
@@ -1044,7 +1070,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.update_slice": (
-        93,
+        95,
         forms.Table(
             "meshc.update_slice",
             input=forms.INT,
@@ -1053,14 +1079,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.variable": (
-        94,
+        96,
         forms.Table(
             "meshc.variable",
             initial=forms.INT,
         ),
     ),
     "meshc.view": (
-        95,
+        97,
         forms.Table(
             "meshc.view",
             input=forms.INT,
@@ -1068,7 +1094,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.where": (
-        96,
+        98,
         forms.Table(
             "meshc.where",
             condition=forms.INT,

@@ -1254,6 +1254,197 @@ class AttentionOp(SpecOp, properties=_Properties):
         )
 
 
+class CacheUpdateOp(SpecOp, properties=_Properties):
+    """A copy of a key or value cache with new tokens written into it. With T rows for each
+    sequence, row `s * T + t` goes to `cache[users[s], :, positions[s] + t, :]`. Rows beyond
+    the capacity are dropped, a sequence with a negative position is skipped, and a later
+    sequence wins over an earlier one.
+    """
+
+    name = "meshc.cache_update"
+    definition = OpDefinition(
+        mnemonic="cache_update",
+        summary="A copy of a key or value cache with new tokens written into it. With T "
+        "rows for each sequence, row `s * T + t` goes to `cache[users[s], :, "
+        "positions[s] + t, :]`. Rows beyond the capacity are dropped, a sequence "
+        "with a negative position is skipped, and a later sequence wins over an "
+        "earlier one.",
+        traits=("pure",),
+        operands=(
+            TensorDefinition(
+                "cache",
+                elements=(ElementType.f32,),
+                layouts=OperandConstraint.AnyDeviceTile,
+                factors=("b", "h", "c", "d"),
+            ),
+            TensorDefinition(
+                "rows",
+                elements=(ElementType.f32,),
+                layouts=OperandConstraint.AnyDevice,
+                factors=("m", "n"),
+            ),
+            TensorDefinition(
+                "users",
+                elements=(ElementType.i32,),
+                layouts=OperandConstraint.AnyDevice,
+                factors=("s",),
+            ),
+            TensorDefinition(
+                "positions",
+                elements=(ElementType.i32,),
+                layouts=OperandConstraint.AnyDevice,
+                factors=("s",),
+            ),
+        ),
+        results=(
+            TensorDefinition(
+                "result", layouts=OperandConstraint.AnyDeviceTile, factors=("b", "h", "c", "d")
+            ),
+        ),
+        factor_roles={
+            "b": "whole",
+            "h": "parallel",
+            "c": "whole",
+            "d": "whole",
+            "m": "whole",
+            "n": "whole",
+            "s": "whole",
+        },
+        overwrites="cache",
+        rule="caches.CacheUpdate",
+        infer=verifiers.infer_cache_update,
+        verify=verifiers.verify_cache_update,
+    )
+
+    cache = OperandValue[SSAValue]()
+    rows = OperandValue[SSAValue]()
+    users = OperandValue[SSAValue]()
+    positions = OperandValue[SSAValue]()
+    result = ResultValue()
+
+    def __init__(
+        self,
+        cache: SSAValue,
+        rows: SSAValue,
+        users: SSAValue,
+        positions: SSAValue,
+        *,
+        node: str = "",
+        layouts: Sequence[Record | None] | None = None,
+    ) -> None:
+        self._build((cache, rows, users, positions), (), node, layouts)
+
+
+class CachedAttentionOp(SpecOp, properties=_Properties):
+    """Causal attention over caches. With T rows for each sequence, row `s * T + t` stands at
+    `positions[s] + t`, or at the cache's last place if that is less, and sees the keys of
+    `users[s]` up to there. Nothing else in the caches has any effect. A sequence with a
+    negative position gives zeros. Neighbouring heads of the queries share a head of the
+    caches.
+    """
+
+    name = "meshc.cached_attention"
+    definition = OpDefinition(
+        mnemonic="cached_attention",
+        summary="Causal attention over caches. With T rows for each sequence, row `s * T "
+        "+ t` stands at `positions[s] + t`, or at the cache's last place if that "
+        "is less, and sees the keys of `users[s]` up to there. Nothing else in "
+        "the caches has any effect. A sequence with a negative position gives "
+        "zeros. Neighbouring heads of the queries share a head of the caches.",
+        traits=("pure",),
+        operands=(
+            TensorDefinition(
+                "query",
+                elements=(ElementType.f32,),
+                layouts=OperandConstraint.AnyDevice,
+                factors=("m", "n"),
+            ),
+            TensorDefinition(
+                "keys",
+                elements=(ElementType.f32,),
+                layouts=OperandConstraint.AnyDeviceTile,
+                factors=("b", "h", "c", "d"),
+            ),
+            TensorDefinition(
+                "values",
+                elements=(ElementType.f32,),
+                layouts=OperandConstraint.AnyDeviceTile,
+                factors=("b", "h", "c", "d"),
+            ),
+            TensorDefinition(
+                "users",
+                elements=(ElementType.i32,),
+                layouts=OperandConstraint.AnyDevice,
+                factors=("s",),
+            ),
+            TensorDefinition(
+                "positions",
+                elements=(ElementType.i32,),
+                layouts=OperandConstraint.AnyDevice,
+                factors=("s",),
+            ),
+        ),
+        attributes=(
+            Parameter("scale", FLOAT, 1.0),
+            Parameter("soft_cap", FLOAT, 0.0),
+            Parameter("window", INT, 0),
+            Parameter("fidelity", EnumOf(MathFidelity), MathFidelity.Exact),
+            Parameter("assumed_position", INT, 0),
+        ),
+        results=(
+            TensorDefinition("result", layouts=OperandConstraint.AnyDeviceTile, factors=("m", "n")),
+        ),
+        factor_roles={
+            "b": "whole",
+            "h": "whole",
+            "c": "whole",
+            "d": "whole",
+            "m": "whole",
+            "n": "whole",
+            "s": "whole",
+        },
+        rule="caches.CachedAttention",
+        infer=verifiers.infer_cached_attention,
+        verify=verifiers.verify_cached_attention,
+        flops=verifiers.flops_cached_attention,
+    )
+
+    query = OperandValue[SSAValue]()
+    keys = OperandValue[SSAValue]()
+    values = OperandValue[SSAValue]()
+    users = OperandValue[SSAValue]()
+    positions = OperandValue[SSAValue]()
+    scale = AttributeValue[float]()
+    soft_cap = AttributeValue[float]()
+    window = AttributeValue[int]()
+    fidelity = AttributeValue[MathFidelity]()
+    assumed_position = AttributeValue[int]()
+    result = ResultValue()
+
+    def __init__(
+        self,
+        query: SSAValue,
+        keys: SSAValue,
+        values: SSAValue,
+        users: SSAValue,
+        positions: SSAValue,
+        *,
+        scale: float = 1.0,
+        soft_cap: float = 0.0,
+        window: int = 0,
+        fidelity: MathFidelity = MathFidelity.Exact,
+        assumed_position: int = 0,
+        node: str = "",
+        layouts: Sequence[Record | None] | None = None,
+    ) -> None:
+        self._build(
+            (query, keys, values, users, positions),
+            (scale, soft_cap, window, fidelity, assumed_position),
+            node,
+            layouts,
+        )
+
+
 class RotaryOp(SpecOp, properties=_Properties):
     """Rotary position embedding of each head of h columns: `x * cosines + y * sines`, where y
     is x with its halves swapped. The sines carry the sign.
@@ -4598,6 +4789,8 @@ OPS: Mapping[str, type[SpecOp]] = {
     "expert_matmul": ExpertMatmulOp,
     "conv": ConvOp,
     "attention": AttentionOp,
+    "cache_update": CacheUpdateOp,
+    "cached_attention": CachedAttentionOp,
     "rotary": RotaryOp,
     "pool": PoolOp,
     "reduce": ReduceOp,

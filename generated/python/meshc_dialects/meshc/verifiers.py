@@ -1124,6 +1124,192 @@ def flops_attention(
 
 
 @guarded
+def infer_cache_update(
+    cache: TensorType, rows: TensorType, users: TensorType, positions: TensorType
+) -> TensorType:
+    signature = Signature()
+
+    check_layout("cache", cache, OperandConstraint.AnyDeviceTile)
+    signature.allow_elements("cache", cache.element, (ElementType.f32,))
+    signature.bind_shape("cache", cache.shape, ("b", "h", "c", "d"))
+
+    check_layout("rows", rows, OperandConstraint.AnyDevice)
+    signature.allow_elements("rows", rows.element, (ElementType.f32,))
+    signature.bind_shape("rows", rows.shape, ("m", "n"))
+
+    check_layout("users", users, OperandConstraint.AnyDevice)
+    signature.allow_elements("users", users.element, (ElementType.i32,))
+    signature.bind_shape("users", users.shape, ("s",))
+
+    check_layout("positions", positions, OperandConstraint.AnyDevice)
+    signature.allow_elements("positions", positions.element, (ElementType.i32,))
+    signature.bind_shape("positions", positions.shape, ("s",))
+
+    if (
+        min_of(
+            (
+                cache.shape[-4],
+                cache.shape[-3],
+                cache.shape[-2],
+                cache.shape[-1],
+                rows.shape[-2],
+                users.shape[-1],
+            )
+        )
+        < 1
+    ):
+        raise failure("a cache and its new rows cannot be empty")
+
+    if (
+        rows.shape[-2] % users.shape[-1] != 0
+        or rows.shape[-1] != fit(cache.shape[-3] * cache.shape[-1])
+    ):
+        raise failure(
+            "rows of {} are not {} sequences with {} heads of size {}",
+            rows.shape,
+            users.shape[-1],
+            cache.shape[-3],
+            cache.shape[-1],
+        )
+
+    return TensorType(
+        shape=(cache.shape[-4], cache.shape[-3], cache.shape[-2], cache.shape[-1]),
+        element=ElementType.f32,
+    )
+
+
+@guarded
+def verify_cache_update(
+    cache: TensorType,
+    rows: TensorType,
+    users: TensorType,
+    positions: TensorType,
+    result: TensorType,
+) -> None:
+    inferred = infer_cache_update(cache, rows, users, positions)
+    expect_type("result", result, inferred)
+    check_layout("result", result, OperandConstraint.AnyDeviceTile)
+
+
+@guarded
+def infer_cached_attention(
+    query: TensorType,
+    keys: TensorType,
+    values: TensorType,
+    users: TensorType,
+    positions: TensorType,
+    scale: float,
+    soft_cap: float,
+    window: int,
+    fidelity: MathFidelity,
+    assumed_position: int,
+) -> TensorType:
+    signature = Signature()
+
+    check_layout("query", query, OperandConstraint.AnyDevice)
+    signature.allow_elements("query", query.element, (ElementType.f32,))
+    signature.bind_shape("query", query.shape, ("m", "n"))
+
+    check_layout("keys", keys, OperandConstraint.AnyDeviceTile)
+    signature.allow_elements("keys", keys.element, (ElementType.f32,))
+    signature.bind_shape("keys", keys.shape, ("b", "h", "c", "d"))
+
+    check_layout("values", values, OperandConstraint.AnyDeviceTile)
+    signature.allow_elements("values", values.element, (ElementType.f32,))
+    signature.bind_shape("values", values.shape, ("b", "h", "c", "d"))
+
+    check_layout("users", users, OperandConstraint.AnyDevice)
+    signature.allow_elements("users", users.element, (ElementType.i32,))
+    signature.bind_shape("users", users.shape, ("s",))
+
+    check_layout("positions", positions, OperandConstraint.AnyDevice)
+    signature.allow_elements("positions", positions.element, (ElementType.i32,))
+    signature.bind_shape("positions", positions.shape, ("s",))
+
+    if (
+        min_of(
+            (
+                keys.shape[-4],
+                keys.shape[-3],
+                keys.shape[-2],
+                keys.shape[-1],
+                query.shape[-2],
+                query.shape[-1],
+                users.shape[-1],
+            )
+        )
+        < 1
+    ):
+        raise failure("the queries and the caches cannot be empty")
+
+    if (
+        query.shape[-2] % users.shape[-1] != 0
+        or query.shape[-1] % fit(keys.shape[-3] * keys.shape[-1]) != 0
+    ):
+        raise failure(
+            "queries of {} are not {} sequences for {} heads of size {}",
+            query.shape,
+            users.shape[-1],
+            keys.shape[-3],
+            keys.shape[-1],
+        )
+
+    if not (soft_cap >= 0.0) or window < 0 or assumed_position < 0:
+        raise failure("the soft cap, the window and the assumed position cannot be negative")
+
+    return TensorType(shape=(query.shape[-2], query.shape[-1]), element=ElementType.f32)
+
+
+@guarded
+def verify_cached_attention(
+    query: TensorType,
+    keys: TensorType,
+    values: TensorType,
+    users: TensorType,
+    positions: TensorType,
+    scale: float,
+    soft_cap: float,
+    window: int,
+    fidelity: MathFidelity,
+    assumed_position: int,
+    result: TensorType,
+) -> None:
+    inferred = infer_cached_attention(
+        query, keys, values, users, positions, scale, soft_cap, window, fidelity, assumed_position
+    )
+    expect_type("result", result, inferred)
+    check_layout("result", result, OperandConstraint.AnyDeviceTile)
+
+
+@guarded
+def flops_cached_attention(
+    query: TensorType,
+    keys: TensorType,
+    values: TensorType,
+    users: TensorType,
+    positions: TensorType,
+    scale: float,
+    soft_cap: float,
+    window: int,
+    fidelity: MathFidelity,
+    assumed_position: int,
+    result: TensorType,
+) -> int:
+    return fit(
+        4
+        * query.shape[-2]
+        * query.shape[-1]
+        * min_of(
+            (
+                keys.shape[-2],
+                fit(assumed_position + query.shape[-2] // users.shape[-1]),
+                window if window > 0 else keys.shape[-2],
+            )
+        )
+    )
+
+
+@guarded
 def infer_rotary(input: TensorType, cosines: TensorType, sines: TensorType) -> TensorType:
     signature = Signature()
 
@@ -1140,12 +1326,12 @@ def infer_rotary(input: TensorType, cosines: TensorType, sines: TensorType) -> T
     signature.bind_shape("sines", sines.shape, ("...", "m", "h"))
 
     if (
-        cosines.shape[-1] < 32
-        or cosines.shape[-1] % 32 != 0
+        cosines.shape[-1] < 2
+        or cosines.shape[-1] % 2 != 0
         or input.shape[-1] % cosines.shape[-1] != 0
     ):
         raise failure(
-            "a head is a multiple of 32 columns and divides the row of {}, but {} is " "not",
+            "a head's size must be even and divide the row of {}, but it is {}",
             input.shape[-1],
             cosines.shape[-1],
         )
