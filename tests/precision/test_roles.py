@@ -11,6 +11,7 @@ from meshc.cli import main
 from meshc.frontends import load_model
 from meshc.ir.placement import is_in_place
 from meshc.ir.result_state import set_result_state
+from meshc.targets import target_file
 from support.models import assert_matches, make_model, node, random_floats, reference, save
 from support.precision import (
     exact_in_bfp4,
@@ -161,6 +162,19 @@ def test_integer_state_is_exact_and_a_result_follows_the_activations():
 def test_an_intrinsic_gets_both_operands_in_one_format(target, default, expected):
     program = lowered(language_model(1), target=target, precision={"default": default})
     assert products(program)[-1] == f"{expected} exact"
+
+
+def test_a_target_without_f32_multiplies_in_the_format_that_keeps_the_range(tmp_path):
+    text = target_file("mfma-mesh").read_text().replace("[f32, f16, bf16, f8]", "[f16, bf16]")
+    (tmp_path / "chip.yaml").write_text(text)
+    x = np.full((32, 32), 2**17, "f4")
+    model = make_model(
+        [node("MatMul", ["x", "w"], "y")], {"x": x}, ["y"], {"w": np.eye(32, dtype="f4")}
+    )
+
+    assert products(lowered(model, target=tmp_path / "chip.yaml")) == ["bf16 bf16 f32 exact"]
+    with meshc.compile(model, target=tmp_path / "chip.yaml") as program:
+        np.testing.assert_array_equal(program(x=x)["y"], x)
 
 
 def test_jit_takes_rules_for_its_resident_parameters():

@@ -1,6 +1,6 @@
 """Precision rules: number formats and fidelities, by role and by node. See docs/precision.md."""
 
-from meshc.precision.loader import PrecisionSource, load_precision, operand_format
+from meshc.precision.loader import PrecisionSource, load_precision, operand_format, parse_format
 from meshc.precision.model import Precision, PrecisionRule, Settings
 from meshc.precision.shipped import RECIPES, recipe_for
 
@@ -12,5 +12,6 @@ __all__ = [
     "Settings",
     "load_precision",
     "operand_format",
+    "parse_format",
     "recipe_for",
 ]

@@ -54,8 +54,9 @@ def load_precision(
 
 
 def operand_format(target: Target) -> str:
-    """The format in which the target's products read f32."""
-    return "f32" if "f32" in target.formats else target.formats[0]
+    """The format in which the target's products read f32: the one that keeps most of its range."""
+    widest = (format for format in ("f32", "bf16", "f16") if format in target.formats)
+    return next(widest, target.formats[0])
 
 
 def parse_format(text: str, option: str, target: Target | None = None) -> DataFormat:

@@ -24,8 +24,7 @@ class Requested:
         self.rules = NodeRules(program, precision, self.roles)
 
     def fidelity(self, op: SpecOp) -> MathFidelity:
-        fidelity = self.rules.of_product(op).fidelity
-        return MathFidelity.Exact if fidelity is None else fidelity
+        return self.rules.of_product(op).fidelity or MathFidelity.Exact
 
     def stored(self, values: Sequence[SSAValue]) -> DataFormat:
         """For a value, which may be followed by its views."""
