@@ -17,6 +17,7 @@ from meshc.frontends.stablehlo import StableHloModel
 from meshc.frontends.stablehlo.attributes import members_of, shape_of
 from meshc.frontends.stablehlo.chip_count import runs_on_each_chip
 from meshc.frontends.stablehlo.load import read_static_module
+from meshc.frontends.stablehlo.marks import drop_foreign_attributes
 from meshc.frontends.stablehlo.source import bytecode_of, new_context
 from meshc.frontends.stablehlo.structure import (
     body_of,
@@ -25,15 +26,22 @@ from meshc.frontends.stablehlo.structure import (
     nested_ops,
     ops_in,
 )
+from meshc.frontends.ttir import is_ttir
 from meshc.ir.arrays import Array
 
 
 def xla_outputs(
     model: StableHloModel, inputs: Mapping[str, Array], entry: Entry | None = None
 ) -> dict[str, Array]:
+    if is_ttir(model):
+        raise MeshcError(
+            "there is no reference that runs TTIR; check the StableHLO that tt-xla writes beside "
+            "it, or use `meshc run` and compare the outputs yourself"
+        )
     try:
         with new_context(), ir.Location.unknown(), jax.enable_x64(True):
             module, ports = read_static_module(model, {}, inputs, entry)
+            drop_foreign_attributes(module)
             if declared_count(module, "partitions") > 1 and runs_on_each_chip(module):
                 _make_replicas_of_partitions(module)
             results = _run(module, [inputs[port.name] for port in ports if port.is_argument])

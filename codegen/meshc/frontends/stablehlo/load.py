@@ -17,7 +17,10 @@ from meshc.frontends.stablehlo.importer import Importer, Scope
 from meshc.frontends.stablehlo.interface import Input, find_inputs
 from meshc.frontends.stablehlo.locations import Names
 from meshc.frontends.stablehlo.lowerings import LOWERINGS
+from meshc.frontends.stablehlo.lowerings.tenstorrent import CACHE_WRITERS
+from meshc.frontends.stablehlo.marks import declare_marked_state, move_marks_to_arguments
 from meshc.frontends.stablehlo.meshes import Mesh, implied_mesh
+from meshc.frontends.stablehlo.node import kind_of
 from meshc.frontends.stablehlo.paths import result_paths, unlike
 from meshc.frontends.stablehlo.refinement import with_static_shapes
 from meshc.frontends.stablehlo.shardings import check_groups, hinted, port_annotation
@@ -62,8 +65,9 @@ def read_static_module(
     samples: Mapping[str, Array],
     entry: Entry | None = None,
 ) -> tuple[ir.Module, list[Input]]:
-    module = read_module(model)
+    module = read_module(model, entry=entry)
     name_entry_main(module, entry)
+    move_marks_to_arguments(module)
     declare_chips(module)
     inputs = find_inputs(model, module, dims, samples)
     shapes = [input.shape for input in inputs if input.is_argument]
@@ -100,6 +104,8 @@ def _import_module(module: ir.Module, inputs: list[Input], *, unroll: bool) -> P
     program.set_outputs(
         {f"out{i}": annotated(x, f"out{i}", "res", i).value for i, x in enumerate(results)}
     )
+    writers = {names.of(op) for op in reachable_ops(module) if kind_of(op) in CACHE_WRITERS}
+    declare_marked_state(main, function, [x.name for x in inputs if x.is_argument], writers)
     return program
 
 

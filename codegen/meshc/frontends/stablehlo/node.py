@@ -143,4 +143,8 @@ def lowers(*kinds: str, mappable: bool = False) -> Callable[[_L], _L]:
 def kind_of(op: ir.Operation) -> str:
     if op.name == "stablehlo.custom_call":
         return f"@{ir.StringAttr(op.attributes['call_target_name']).value}"
+    if op.name == "stablehlo.composite":
+        # One that has no lowering of its own is its decomposition.
+        name = str(ir.StringAttr(op.attributes["name"]).value)
+        return name if name.startswith("tenstorrent.") and name in LOWERINGS else str(op.name)
     return str(op.name)

@@ -9,6 +9,7 @@ from jaxlib.mlir import ir
 
 from meshc.frontends.stablehlo import Lowered, StableHloModel
 from meshc.frontends.stablehlo.attributes import members_of
+from meshc.frontends.stablehlo.marks import marks_of
 from meshc.frontends.stablehlo.structure import body_of, entry_point, functions_of
 from meshc.ir.paths import dotted
 
@@ -19,7 +20,7 @@ _RESERVED = re.compile(r"((arg|out)\d+|result)\b")
 
 
 def argument_paths(model: StableHloModel, module: ir.Module) -> dict[str, str]:
-    """A file has them only if it was written with its debug information."""
+    """A file has them only if it was written with its debug information, or by tt-xla."""
     if isinstance(model, Lowered):
         return _by_port("arg", _traced_paths(model))
 
@@ -31,7 +32,9 @@ def argument_paths(model: StableHloModel, module: ir.Module) -> dict[str, str]:
         for each in traced[len(traced) - len(body_of(main).arguments) :]
         for _ in members_of(each.type)
     ]
-    return _by_port("arg", paths)
+
+    names = [marks.text("ttir.name", "") for marks in marks_of(main)]
+    return _by_port("arg", names if any(names) else paths)
 
 
 def result_paths(module: ir.Module) -> dict[str, str]:

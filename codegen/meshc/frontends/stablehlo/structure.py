@@ -13,6 +13,31 @@ def functions_of(module: ir.Module) -> dict[str, ir.Operation]:
     return {ir.StringAttr(op.attributes["sym_name"]).value: op for op in functions}
 
 
+def lift_inner_module(module: ir.Module, entry: Entry | None) -> None:
+    """Replaces a module that holds no functions, but other modules, by the one that has them.
+
+    Among several, the entry picks the one with a function of that name.
+    """
+    while not functions_of(module):
+        inner = [op for op in ops_in(module.body) if op.name == "builtin.module"]
+        wanted = [op for op in inner if entry and entry.name in ir.SymbolTable(op)]
+        if not inner:
+            return
+        if len(chosen := wanted or inner) > 1:
+            raise MeshcError(
+                f"the file has {len(inner)} modules; give each a file of its own, or pick a "
+                "function that only one of them has with --entry"
+            )
+
+        kept, attributes = ops_in(body_of(chosen[0])), chosen[0].attributes
+        for name in list(attributes):
+            module.operation.attributes[name] = attributes[name]
+        for op in kept:
+            module.body.append(op)
+        for op in inner:
+            op.erase()
+
+
 def declared_count(module: ir.Module, what: str) -> int:
     """How many "replicas" or "partitions" run the module."""
     count = module.operation.attributes.get(f"mhlo.num_{what}")

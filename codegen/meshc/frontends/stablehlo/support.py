@@ -35,7 +35,7 @@ def _obstacle(op: ir.Operation, lowerings: Container[str]) -> str | None:
 
     if part := next(filter(None, (unsupported_part(result.type) for result in op.results)), None):
         return part
-    value = op.attributes["value"] if "value" in op.attributes else None
-    if kind.endswith(".constant") and not isinstance(value, ir.DenseElementsAttr):
+    is_constant = kind.endswith(".constant") and "value" in op.attributes
+    if is_constant and not isinstance(op.attributes["value"], ir.DenseElementsAttr):
         return "constants that are elided or kept as resources"
     return None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from meshc.ir.passes import Pass
 from meshc.ir.program import Program
-from meshc.passes.graph.attention import bands, heads, recognition, rotations
+from meshc.passes.graph.attention import bands, guards, heads, recognition, rotations
 from meshc.passes.graph.cleanup import Cse
 from meshc.passes.graph.merging import MergeMovement
 from meshc.passes.graph.rewriting import rewrite, rewrite_once
@@ -19,7 +19,7 @@ class RecogniseAttention(Pass):
 
     def run(self, program: Program) -> None:
         if any(isinstance(op, ops.SoftmaxOp | ops.ExpOp) for op in program.ops()):
-            rewrite(program, recognition.rules, rotations.rules)
+            rewrite(program, guards.rules, recognition.rules, rotations.rules)
 
 
 @dataclass(frozen=True)

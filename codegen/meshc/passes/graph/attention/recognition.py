@@ -103,6 +103,7 @@ def _fuse(
         return None
 
     (query, query_scaling), (key, key_scaling) = map(_unscaled, sides)
+    key, value = _unrepeated(key, builder), _unrepeated(value, builder)
     term, scale = _without_scale(path.term)
     rows = _rows(shape, [key, value], masks_of(term))
     if rows is None:
@@ -185,6 +186,16 @@ def _unscaled(moved: Moved) -> tuple[Moved, _Scaling | None]:
             if number is not None and size_of(x) == size_of(moved.source):
                 return Moved.trace(x, moved.view), _Scaling(op, number)
     return moved, None
+
+
+def _unrepeated(moved: Moved, builder: Builder) -> Moved:
+    """Looks behind a cast, which may hide that too, and casts the heads before they repeat."""
+    op = moved.source.owner
+    if isinstance(op, ops.CastOp) and not is_recipe(moved.source):
+        inner = Moved.trace(op.input, moved.view)
+        if size_of(inner.source) < size_of(moved.source):
+            return replace(inner, source=builder.cast(inner.source, op.element))
+    return moved
 
 
 def _rescaled(operand: Moved, scaling: _Scaling | None, builder: Builder) -> SSAValue:
