@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from xdsl.dialects.builtin import DictionaryAttr, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr
 
 from meshc.ir.function import Function
 
 _KEY = "declared_state"
+_ARGUMENTS = "declared_arguments"
 
 
 def declared_state(function: Function) -> dict[str, str]:
@@ -18,6 +19,18 @@ def declared_state(function: Function) -> dict[str, str]:
 
 def declare_state(function: Function, outputs: Mapping[str, str]) -> None:
     """Makes inputs state or resident, unless `--state` or `--resident` speaks of them."""
-    function.op.attributes.pop(_KEY, None)
     if entries := {name: StringAttr(output) for name, output in outputs.items()}:
         function.op.attributes[_KEY] = DictionaryAttr(entries)
+
+
+def settle_declared_state(function: Function) -> None:
+    """Replaces the declarations by a list of all inputs, before some of them become state."""
+    if function.op.attributes.pop(_KEY, None):
+        function.op.attributes[_ARGUMENTS] = ArrayAttr(map(StringAttr, function.inputs))
+
+
+def declared_arguments(function: Function) -> list[str]:
+    """The inputs and the state in the model's order, if the model has declared any state."""
+    attribute = function.op.attributes.get(_ARGUMENTS)
+    entries = attribute.data if isinstance(attribute, ArrayAttr) else ()
+    return [entry.data for entry in entries if isinstance(entry, StringAttr)]

@@ -9,8 +9,8 @@ from meshc.frontends.stablehlo.lowerings import LOWERINGS
 
 CASES = elementwise_cases.case | structural_cases.case | module_cases.case
 
-# Hints and assertions compute nothing, and the others need a mesh. Other files test these.
-ELSEWHERE = ("hints", "sharding", "collectives")
+# Hints and assertions compute nothing, and others need a mesh or tt-xla. Other files test these.
+ELSEWHERE = ("hints", "sharding", "collectives", "tenstorrent")
 
 
 @pytest.mark.parametrize("name", CASES)

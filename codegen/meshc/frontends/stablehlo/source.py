@@ -10,13 +10,11 @@ from pathlib import Path
 from jaxlib.mlir import ir
 from jaxlib.mlir._mlir_libs import _jax_mlir_ext
 from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
-from jaxlib.mlir.passmanager import PassManager
 
 from meshc.errors import MeshcError, did_you_mean, refuse_lfs_pointer
 from meshc.frontends.common.front_end import Entry
 from meshc.frontends.common.limits import MAX_BRACKETS
 from meshc.frontends.stablehlo import BYTECODE_MAGIC, Lowered, StableHloModel
-from meshc.frontends.stablehlo.expansion import register_passes
 from meshc.frontends.stablehlo.locations import position
 from meshc.frontends.stablehlo.structure import lift_inner_module, ops_in
 from meshc.writing import scratch_folder
@@ -126,10 +124,7 @@ def _from_text(path: Path, text: bytes, format: TextFormat) -> ir.Module:
             (copy := folder / path.name).write_bytes(prepared)
             module = ir.Module.parseFile(str(copy))
 
-    if _is_versioned(module):
-        register_passes()
-        PassManager.parse("builtin.module(stablehlo-deserialize)").run(module.operation)
-    return module
+    return _from_bytecode(bytecode_of(module)) if _is_versioned(module) else module
 
 
 def _is_versioned(module: ir.Module) -> bool:

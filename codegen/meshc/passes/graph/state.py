@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from meshc.errors import MeshcError
 from meshc.ir.builder import Builder
-from meshc.ir.declared_state import declare_state, declared_state
+from meshc.ir.declared_state import declared_state, settle_declared_state
 from meshc.ir.meshes import groups_of, joins_shards
 from meshc.ir.passes import Pass
 from meshc.ir.program import Program
@@ -43,7 +43,7 @@ class BindState(Pass):
             _bind(program, tensor)
 
         for function in program.functions:
-            declare_state(function, {})
+            settle_declared_state(function)
             function.remove_inputs({x.inputs[function] for x in tensors if function in x.inputs})
             stored = {each.outputs.get(function) for each in tensors}
             outputs = function.outputs.items()

@@ -8,6 +8,7 @@ from meshc.ir.builder import Builder
 from meshc.passes.graph.activations import row_reduction
 from meshc.passes.graph.matching import (
     either_order,
+    element_of,
     producer,
     scalar,
     shape_of,
@@ -15,6 +16,7 @@ from meshc.passes.graph.matching import (
 )
 from meshc.passes.graph.rewriting import Rules
 from meshc_dialects import meshc as ops
+from meshc_dialects.support import ElementType, is_float
 
 rules = Rules()
 
@@ -32,7 +34,14 @@ def recognise_empty_rows(op: ops.WhereOp, builder: Builder) -> SSAValue | None:
 
     for scores, bound in either_order(test):
         if uniform_value(bound) == -inf and shape_of(scores) == shape_of(test.result):
-            peak = builder.emit(reduction.rebuild([scores]))
+            peak = builder.emit(reduction.rebuild([_before_widening(scores)]))
             is_empty = builder.emit(ops.EqualOp(peak, scalar(builder, -inf, peak)))
             return builder.emit(ops.WhereOp(is_empty, op.y, op.x))
     return None
+
+
+def _before_widening(value: SSAValue) -> SSAValue:
+    """Some exporters compare in f64."""
+    cast = producer(value, ops.CastOp)
+    is_widened = cast and cast.element == ElementType.f64 and is_float(element_of(cast.input))
+    return cast.input if cast and is_widened else value
