@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from meshc.backends.initial_state import initial_state_section
 from meshc.backends.laid_out import LaidOutProgram, layout_of
 from meshc.backends.pages import Pages, bands_of, pages_of, widened
 from meshc.ir.placement import addresses_of
@@ -110,6 +111,11 @@ def write_weights(program: LaidOutProgram, path: Path) -> int:
         file.seek(end)
         file.write(b"".join(directory))
 
+        initial_state = initial_state_section(program)
+        place = file.tell() if initial_state else 0, len(initial_state)
+        file.write(initial_state)
+        digest.update(initial_state)
+
         fingerprint = int.from_bytes(digest.digest()[:8], "little")
         version = _VERSION_WITH_SHARDS if directory else _VERSION
         file.seek(0)
@@ -117,5 +123,6 @@ def write_weights(program: LaidOutProgram, path: Path) -> int:
             struct.pack("<8s5Q", _MAGIC, version, banks, bytes_per_bank, stride, fingerprint)
         )
         file.write(struct.pack("<3Q", end if directory else 0, len(directory), are_finite))
+        file.write(struct.pack("<2Q", *place))
 
     return fingerprint
