@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from onnx import ModelProto, load_model_from_string
 
 from meshc.errors import MeshcError, did_you_mean, refuse_lfs_pointer
+from meshc.frontends.hub import PREFIX
 from meshc.frontends.onnx import hub
 from meshc.frontends.onnx.graphs import all_nodes
 
@@ -49,7 +50,7 @@ def open_model(model: OnnxModel) -> ModelSource:
             f"not a {type(model).__name__}"
         )
 
-    if str(model).startswith(hub.PREFIX):
+    if str(model).startswith(PREFIX):
         remote = hub.find_model(str(model))
         proto = _read(remote.path)
         remote.fetch_external_data(proto)
