@@ -8,16 +8,19 @@ from meshc.errors import MeshcError
 if TYPE_CHECKING:
     from meshc import onnx_backend, ops
     from meshc.api import compile
+    from meshc.decoding import Decoder, compile_decoder
     from meshc.execution import CompiledModel
     from meshc.tracer import Mesh, MeshArray, Placeholder, jit, open_mesh
 
 __all__ = [
     "CompiledModel",
+    "Decoder",
     "Mesh",
     "MeshArray",
     "MeshcError",
     "Placeholder",
     "compile",
+    "compile_decoder",
     "jit",
     "onnx_backend",
     "open_mesh",
@@ -27,10 +30,12 @@ __all__ = [
 # The compiler is imported when it is first used, so that `meshc --help` is instant.
 _HOMES = {
     "CompiledModel": "meshc.execution",
+    "Decoder": "meshc.decoding",
     "Mesh": "meshc.tracer",
     "MeshArray": "meshc.tracer",
     "Placeholder": "meshc.tracer",
     "compile": "meshc.api",
+    "compile_decoder": "meshc.decoding",
     "jit": "meshc.tracer",
     "open_mesh": "meshc.tracer",
 }

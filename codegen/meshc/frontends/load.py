@@ -9,15 +9,23 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 from meshc.custom import NO_CUSTOM_OPS, CustomOps
 from meshc.errors import MeshcError
 from meshc.file_claims import claim_input
-from meshc.frontends import designs, onnx, stablehlo, torch
+from meshc.frontends import checkpoint, designs, onnx, stablehlo, torch
 from meshc.frontends.common.front_end import Entry, ImportOptions
 from meshc.frontends.onnx.source import OnnxModel
 from meshc.ir.arrays import Array
 from meshc.ir.program import Program
 
-Model: TypeAlias = OnnxModel | stablehlo.StableHloModel | torch.TorchObject
+Model: TypeAlias = (
+    OnnxModel | stablehlo.StableHloModel | torch.TorchObject | checkpoint.DecoderModel
+)
 
-FRONT_ENDS = (torch.FRONT_END, designs.FRONT_END, stablehlo.FRONT_END, onnx.FRONT_END)
+FRONT_ENDS = (
+    checkpoint.FRONT_END,
+    torch.FRONT_END,
+    designs.FRONT_END,
+    stablehlo.FRONT_END,
+    onnx.FRONT_END,
+)
 """The first one that reads a model imports it."""
 
 
