@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from meshc.backends.cpp import emit_cpp, emit_custom_ops
+from meshc.backends.cpp import DecoderSetup, emit_cpp, emit_custom_ops
 from meshc.backends.flatbuffer import emit_flatbuffer
 from meshc.backends.laid_out import LaidOutProgram
 from meshc.backends.weights_file import write_weights
@@ -18,6 +18,7 @@ from meshc.execution import CompiledModel, Mode, check_threads, load_library
 from meshc.execution.torch_calls import take_torch_arguments
 from meshc.file_claims import claim_input, claim_saved_plan, claiming_files
 from meshc.frontends import Model
+from meshc.frontends.checkpoint import DecoderModel
 from meshc.frontends.stablehlo import Lowered, is_stablehlo
 from meshc.frontends.torch import with_captures
 from meshc.ir.arrays import Array
@@ -271,12 +272,13 @@ def compile_to_cpp(
     compiler = find_compiler() if build else None
     progress = progress or BuildProgress()
     found_mpi = find_mpi() if mpi and build else None
+    decoder = _setup_of(model) if isinstance(model, DecoderModel) else None
 
     with staged_folder(folder) as stage:
         program = _laid_out(_lower(model, options), options.custom_ops)
         with reporting_faults("the C++ back end"):
             fingerprint = write_weights(program, stage / "weights.bin")
-            files = emit_cpp(program, _name_of(model), fingerprint, mpi=mpi)
+            files = emit_cpp(program, _name_of(model), fingerprint, mpi=mpi, decoder=decoder)
         for file, text in files.items():
             (stage / file).write_text(text, encoding="utf-8")
 
@@ -305,6 +307,11 @@ def _lower(model: Model | Module, options: Options) -> Program:
     program = lower(model, options)
     note_specialised_inputs(program)
     return program
+
+
+def _setup_of(model: DecoderModel) -> DecoderSetup:
+    config, stop_tokens = model.checkpoint.config, model.checkpoint.stop_tokens
+    return DecoderSetup(config.vocabulary, model.shape.context, stop_tokens, config.refills_at)
 
 
 def _samples(model: Model | Module, inputs: Mapping[str, Any]) -> dict[str, Array]:
@@ -370,6 +377,8 @@ def as_requests(given: str | Sequence[str] | Mapping[str, object]) -> tuple[str,
 
 
 def _name_of(model: Model | Module) -> str:
+    if isinstance(model, DecoderModel):
+        return model.checkpoint.name
     if not isinstance(model, str | Path):
         return "model"
     return PurePath(model).name.removesuffix(".onnx").removesuffix(".mlir").removesuffix(".pt2")

@@ -11,6 +11,7 @@
 #include "device/fabric/hosts.h"
 #include "program/file_claims.h"
 #include "program/flags.h"
+#include "program/generation.h"
 #include "program/npy.h"
 #include "program/ports.h"
 #include "program/session.h"
@@ -77,6 +78,13 @@ std::vector<Port> output_files(const Program& program, const Flags& flags) {
 void print_help(const Program& program, const char* executable) {
   std::string help = text("Usage: ", executable, " --inputs DIR --outputs DIR [OPTIONS]\n\nRuns ",
                           program.name, " on an emulated ", program.target, ".\n");
+  if (program.decoder) {
+    help = text("Usage: ", executable, " --tokens ID,ID,... [OPTIONS]\n\nGenerates token ids with ",
+                program.name, " on an emulated ", program.target, ", within a context of ",
+                program.decoder->context, ".\n\n", kGenerationHelp);
+    print(stdout, text(help, "\n", kFlagsHelp));
+    return;
+  }
 
   const auto add = [&help](const std::string& heading, const std::vector<Port>& ports) {
     help += text("\n", heading, ":\n");
@@ -197,6 +205,33 @@ void print_summary(const Counters& total, double host_ms) {
               host_ms);
 }
 
+bool is_first_process(const Flags& flags) {
+  return flags.run.transport == nullptr || flags.run.transport->process() == 0;
+}
+
+/// What --stats and --trace ask for. All processes gather it together.
+class Records {
+ public:
+  Records(Session& session, const Flags& flags, const std::vector<double>& host_ms)
+      : flags_(flags),
+        statistics_(flags.stats.empty() ? "" : statistics_json(session, host_ms)),
+        trace_(flags.trace.empty() ? "" : trace_json(session)) {}
+
+  void add_to(FileBatch& files) const {
+    if (!flags_.stats.empty()) {
+      files.add(flags_.stats, {statistics_});
+    }
+    if (!flags_.trace.empty()) {
+      files.add(flags_.trace, {trace_});
+    }
+  }
+
+ private:
+  const Flags& flags_;
+  std::string statistics_;
+  std::string trace_;
+};
+
 void run(const Program& program, const std::string& weights_path, const Flags& flags) {
   const bool has_data = flags.run.mode != Mode::DryRun;
   NamedArrays inputs =
@@ -232,10 +267,9 @@ void run(const Program& program, const std::string& weights_path, const Flags& f
       outputs[state.output] = session.read_state(state.port.name);
     }
   }
-  const std::string statistics = writes_statistics ? statistics_json(session, host_ms) : "";
-  const std::string trace = writes_trace ? trace_json(session) : "";
+  const Records records(session, flags, host_ms);
   const Counters total = summarises ? session.statistics().total : Counters();
-  if (flags.run.transport != nullptr && flags.run.transport->process() > 0) {
+  if (!is_first_process(flags)) {
     return;
   }
 
@@ -243,16 +277,39 @@ void run(const Program& program, const std::string& weights_path, const Flags& f
   if (writes_outputs) {
     add_outputs(files, output_files(program, flags), outputs, flags.outputs);
   }
-  if (writes_statistics) {
-    files.add(flags.stats, {statistics});
-  }
-  if (writes_trace) {
-    files.add(flags.trace, {trace});
-  }
+  records.add_to(files);
   files.commit();
 
   if (summarises) {
     print_summary(total, std::ranges::min(host_ms));
+  }
+}
+
+void run_generation(const Program& program, const std::string& weights_path, const Flags& flags) {
+  if (flags.prompts.empty()) {
+    fail("give a prompt as --tokens ID,ID,...; see --help");
+  }
+  if (flags.run.mode == Mode::DryRun || flags.repeat > 1 || !flags.entry.empty() ||
+      !flags.inputs.empty() || !flags.outputs.empty()) {
+    fail("--tokens generates; leave out --entry, --inputs, --outputs, --repeat and --dry-run");
+  }
+
+  Session session(program, weights_path, flags.run);
+  std::string lines;
+  for (const Tokens& answer : generate(session, flags.prompts, flags.max_new_tokens)) {
+    for (std::size_t i = 0; i < answer.size(); ++i) {
+      lines += text(answer[i], i + 1 < answer.size() ? "," : "\n");
+    }
+  }
+
+  session.hosts().agree_on(text("the end of ", program.name, flags.stats.empty() ? "" : ", --stats",
+                                flags.trace.empty() ? "" : ", --trace"));
+  const Records records(session, flags, {session.host_ms()});
+  if (is_first_process(flags)) {
+    print(stdout, lines);
+    FileBatch files;
+    records.add_to(files);
+    files.commit();
   }
 }
 
@@ -272,7 +329,8 @@ int run_command_line(const Program& program, const std::string& weights_path, in
       transport = connect != nullptr ? connect(flags) : nullptr;
       flags.run.transport = transport.get();
       check_outputs(program, weights_path, program_files, flags);
-      run(program, weights_path, flags);
+      const bool generates = !flags.prompts.empty() || (program.decoder && flags.entry.empty());
+      (generates ? run_generation : run)(program, weights_path, flags);
     }
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
       fail("cannot write to the standard output; make room there, or send it elsewhere");

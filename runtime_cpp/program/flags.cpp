@@ -22,6 +22,13 @@ const std::string_view kFlagsHelp = R"(Options:
   --help         Show this message.
 )";
 
+const std::string_view kGenerationHelp =
+    R"(Generation is greedy, and prints a line of ids for each prompt:
+  --tokens ID,ID,...  One user's prompt. Repeat it for each user of the batch.
+  --max-new-tokens N  Stop after N tokens, if no stop token comes first (default: 128).
+With --entry prefill or decode, it runs that function on the files of --inputs instead.
+)";
+
 namespace {
 
 constexpr int kMostThreads = 1024;
@@ -74,6 +81,24 @@ class FlagReader {
     return count;
   }
 
+  /// Numbers with commas or spaces between them, as Python prints a list.
+  std::vector<std::int32_t> token_ids() {
+    constexpr std::string_view kBetween = ", []\t\r\n";
+    const std::string_view list = value();
+
+    std::vector<std::int32_t> ids;
+    for (std::size_t at = 0; (at = list.find_first_not_of(kBetween, at)) != list.npos;) {
+      const std::string_view word = list.substr(at, list.find_first_of(kBetween, at) - at);
+      const char* const end = word.data() + word.size();
+      if (std::from_chars(word.data(), end, ids.emplace_back()) !=
+          std::from_chars_result{end, {}}) {
+        fail(flag_, " takes token ids such as 1,22,7, not '", word, "'");
+      }
+      at += word.size();
+    }
+    return ids;
+  }
+
  private:
   std::string_view take() {
     const std::string_view argument = rest_.front();
@@ -110,6 +135,10 @@ Flags parse_flags(std::span<char* const> arguments) {
       flags.stats = reader.value();
     } else if (flag == "--trace") {
       flags.trace = reader.value();
+    } else if (flag == "--tokens") {
+      flags.prompts.push_back(reader.token_ids());
+    } else if (flag == "--max-new-tokens") {
+      flags.max_new_tokens = reader.count(std::numeric_limits<int>::max());
     } else if (flag == "--threads") {
       flags.run.threads = reader.count(kMostThreads);
     } else if (flag == "--repeat") {

@@ -1,9 +1,11 @@
 // The flags of a model's executable.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "device/device.h"
 
@@ -15,6 +17,8 @@ struct Flags {
   std::string outputs;
   std::string stats;
   std::string trace;
+  std::vector<std::vector<std::int32_t>> prompts;
+  int max_new_tokens = 128;
   int repeat = 1;
   int timeout_s = 60;
   RunOptions run;
@@ -22,6 +26,7 @@ struct Flags {
 };
 
 extern const std::string_view kFlagsHelp;
+extern const std::string_view kGenerationHelp;
 
 /// Takes `--flag VALUE` and `--flag=VALUE` alike.
 Flags parse_flags(std::span<char* const> arguments);

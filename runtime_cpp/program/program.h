@@ -62,6 +62,16 @@ struct State {
   Ints dims = {};
 };
 
+/// What program/generation.h needs to drive a checkpoint's `prefill` and `decode`.
+struct DecoderSetup {
+  Int vocabulary;
+  Int context;
+  Ints stop_tokens;
+
+  /// The length at which a sequence's keys change, so that it is prefilled again, or 0.
+  Int refills_at;
+};
+
 struct Program {
   std::string name;
   std::string target;
@@ -78,6 +88,7 @@ struct Program {
   /// With several functions, an input is called FUNCTION/NAME here.
   std::vector<SpecialisedInput> specialised_inputs = {};
   std::vector<FormatNote> kept_in_bf16 = {};
+  std::optional<DecoderSetup> decoder = std::nullopt;
 
   /// With a custom kernel or a design written by hand, a failed check need not be meshc's fault.
   bool has_user_code = false;

@@ -13,5 +13,9 @@ def initial_state_section(program: LaidOutProgram) -> bytes:
     entries = []
     for position, state in enumerate(program.state):
         if (data := initial_bytes(program.functions, state.symbol)) is not None:
-            entries += [struct.pack("<2Q", position, len(data)), data, bytes(-len(data) % _ALIGNMENT)]
+            entries += [
+                struct.pack("<2Q", position, len(data)),
+                data,
+                bytes(-len(data) % _ALIGNMENT),
+            ]
     return b"".join(entries)

@@ -24,6 +24,16 @@ _FILES = ("model.cpp", "model.h", "main.cpp", "CMakeLists.txt")
 
 
 @dataclass(frozen=True)
+class DecoderSetup:
+    """What a decoder's executable needs to generate tokens, as in program/program.h."""
+
+    vocabulary: int
+    context: int
+    stop_tokens: tuple[int, ...]
+    refills_at: int
+
+
+@dataclass(frozen=True)
 class _Port:
     name: str
     shape: tuple[int, ...]
@@ -38,7 +48,12 @@ class _Interface:
 
 
 def emit_cpp(
-    program: LaidOutProgram, name: str, weights_fingerprint: int, *, mpi: bool = False
+    program: LaidOutProgram,
+    name: str,
+    weights_fingerprint: int,
+    *,
+    mpi: bool = False,
+    decoder: DecoderSetup | None = None,
 ) -> dict[str, str]:
     """The text of each file. `name` becomes the namespace, as far as C++ allows."""
     model = ModelText(program)
@@ -46,6 +61,7 @@ def emit_cpp(
         "program": program,
         "name": name,
         "mpi": mpi,
+        "decoder": decoder,
         "namespace": _namespace(name),
         "fingerprint": f"{weights_fingerprint:#018x}",
         "interfaces": [
@@ -88,7 +104,9 @@ def _ports(values: Mapping[str, SSAValue]) -> list[_Port]:
     return [_Port(name, type.shape, type.element) for name, type in types.items()]
 
 
-def _members(struct: ops.Chip | ops.MemoryPlan | ops.Submesh | CoreArray) -> list[Code]:
+def _members(
+    struct: ops.Chip | ops.MemoryPlan | ops.Submesh | CoreArray | DecoderSetup,
+) -> list[Code]:
     return [
         prefixed(f".{field.name} = ", literal(getattr(struct, field.name)))
         for field in fields(struct)
