@@ -13,10 +13,10 @@ from meshc.ir.arrays import Array, numpy_dtype
 from meshc.ir.paths import by_port
 from meshc.ir.program import Program
 from meshc.ir.provenance import note_specialised_inputs
+from meshc.ir.rounding import rounds_coarsely
 from meshc.pipeline import Options, lower
 from meshc.stepping import entry_of, step
-from meshc_dialects import meshc as ops
-from meshc_dialects.support import ElementType, TensorType, type_of
+from meshc_dialects.support import type_of
 
 
 class Trial:
@@ -61,11 +61,7 @@ class Trial:
         }
 
     def rounds_coarsely(self) -> bool:
-        """Whether the device stores or multiplies any floats with less precision than f32 has."""
-        all_ops = self.program.ops()
-        fidelities = {op.attribute_values().get("fidelity") for op in all_ops}
-        types = (type_of(result) for op in all_ops for result in op.results)
-        return bool(fidelities - {None, ops.MathFidelity.Exact}) or any(map(_is_narrow, types))
+        return rounds_coarsely(self.program)
 
     def _run(self, program: Program) -> dict[str, Array]:
         custom_ops = self._options.custom_ops
@@ -73,10 +69,3 @@ class Trial:
             program, "model", threads=self._threads, mode=self._mode, custom_ops=custom_ops
         ) as compiled:
             return step(compiled, entry_of(compiled, None), self._inputs).outputs
-
-
-def _is_narrow(type: TensorType) -> bool:
-    if not isinstance(type.layout, ops.TileLayout):
-        return False
-    is_half = type.element in (ElementType.f16, ElementType.bf16)
-    return is_half or type.layout.format != ops.DataFormat.Native

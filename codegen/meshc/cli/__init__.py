@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import click
 
-from meshc.cli import check, compile, demo, gen, mma, opt, report, run, targets
+from meshc.cli import check, compile, demo, gen, generate, mma, opt, report, run, targets
 from meshc.errors import InternalError, MeshcError, Note
 from meshc.file_claims import claiming_files
 
@@ -91,7 +91,8 @@ def _exit_for_signal(number: int) -> NoReturn:
 @click.group(
     cls=_Commands,
     commands=[
-        module.command for module in (check, compile, demo, gen, mma, opt, report, run, targets)
+        module.command
+        for module in (check, compile, demo, gen, generate, mma, opt, report, run, targets)
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -5,10 +5,11 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Sequence
 from math import isnan
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from meshc.cli.checkpoints import Sizes, checkpoint_of, size_options
 from meshc.cli.options import device_options, model_options
 
 if TYPE_CHECKING:
@@ -37,38 +38,53 @@ _MEASURES = ("largest error", "relative L2", "correlation")
     show_default=True,
     help="Seeds the inputs that --inputs does not give.",
 )
+@click.option("--prompt", metavar="TEXT", help="For a checkpoint, the text to start from.")
+@click.option("--chat", is_flag=True, help="Put that text into the checkpoint's chat template.")
+@click.option(
+    "--max-new-tokens",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="For a checkpoint, how many of the reference's tokens to compare.  [default: 32]",
+)
+@size_options("batch", "context", "chunk")
 @device_options
 @model_options
 def command(
     model: str,
     tolerance: float | None,
     seed: int,
-    checked: bool,
-    lanes: bool,
-    threads: int | None,
+    prompt: str | None,
+    chat: bool,
+    max_new_tokens: int | None,
+    sizes: Sizes,
     options: Options,
+    **device: Any,
 ) -> None:
     """Compare MODEL's outputs with an independent reference, and exit with 1 if they differ.
 
     A mismatch names the first node that departs. Under --dtype or --fidelity, the nodes are ranked
     by the error that each adds.
+
+    A checkpoint is fed the reference's own tokens, and gets its top-1 and top-5 agreement.
     """
     from meshc.check import check
     from meshc.cli.progress import ProgressBar
 
-    verdict = check(
-        model,
-        options,
-        limit=tolerance,
-        seed=seed,
-        checked=checked,
-        lanes=lanes,
-        threads=threads,
-        progress=ProgressBar(),
-    )
+    text: dict[str, Any] = {"prompt": prompt, "chat": chat, "max_new_tokens": max_new_tokens}
+    if checkpoint := checkpoint_of(model, {**sizes, **text}):
+        from meshc.cli.check_decoder import check_checkpoint
 
-    click.echo("\n\n".join(_paragraphs(verdict, seed)))
-    if not verdict.matches:
+        matches, findings = check_checkpoint(
+            checkpoint, options, sizes=sizes, limit=tolerance, seed=seed, **text, **device
+        )
+    else:
+        verdict = check(
+            model, options, limit=tolerance, seed=seed, progress=ProgressBar(), **device
+        )
+        matches, findings = verdict.matches, "\n\n".join(_paragraphs(verdict, seed))
+
+    click.echo(findings)
+    if not matches:
         raise SystemExit(_FOUND_A_DIFFERENCE)
 
 

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from meshc.cli.checkpoints import Sizes, checkpoint_of, size_options
 from meshc.cli.models import model_argument
 from meshc.cli.options import model_options
 
 if TYPE_CHECKING:
-    from meshc.pipeline import Options
+    from meshc.frontends import Model
+    from meshc.pipeline import Module, Options
 
 
 @click.command("compile")
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 )
 @click.option("--no-build", is_flag=True, help="Leave out the executable.")
 @click.option("--mpi", is_flag=True, help="Let `mpiexec -n P` spread the chips over P processes.")
+@size_options()
 @model_options
 def command(
     model: str | dict[str, str],
@@ -42,14 +45,31 @@ def command(
     emit: str,
     no_build: bool,
     mpi: bool,
+    sizes: Sizes,
     options: Options,
 ) -> None:
     """Compile MODEL into a standalone C++ program, and build it.
 
     MODEL is an .onnx file, hf:OWNER/REPO[@REVISION][/PATH] for one on the Hugging Face hub, or a
     StableHLO .mlir file. Several, each as NAME=MODEL, become functions that share their weights
-    and state.
+    and state. A checkpoint becomes a program that generates token ids from token ids.
     """
+    from meshc.decoding import decoder_options, explaining_fit
+    from meshc.frontends.checkpoint import DecoderModel
+
+    if (checkpoint := checkpoint_of(model, sizes)) is None:
+        _write(model, folder, emit, no_build, mpi, options)
+        return
+
+    decoder = DecoderModel.of(checkpoint, **sizes)
+    options = decoder_options(decoder, options)
+    with explaining_fit(decoder, options):
+        _write(decoder, folder, emit, no_build, mpi, options)
+
+
+def _write(
+    model: Model | Module, folder: Path, emit: str, no_build: bool, mpi: bool, options: Options
+) -> None:
     from meshc.api import (
         compile_to_cpp,
         compile_to_flatbuffer,
@@ -57,12 +77,14 @@ def command(
         refuse_entry_of_module,
     )
     from meshc.cli.progress import ProgressBar
+    from meshc.frontends.checkpoint import DecoderModel
     from meshc.toolchain import find_mpi
 
     refuse_entry_of_module(model, options.entry)
     launcher = f"{shlex.quote(find_mpi().launcher)} -n 2 " if mpi and not no_build else ""
 
-    entry = " --entry NAME" if isinstance(model, dict) and len(model) > 1 else ""
+    is_decoder = isinstance(model, DecoderModel)
+    entry = " --entry NAME" if is_decoder or (isinstance(model, dict) and len(model) > 1) else ""
 
     def path(name: str) -> str:
         return shlex.quote(f"{click.format_filename(folder)}/{name}".removesuffix("/"))
@@ -85,7 +107,8 @@ def command(
             model, folder, options, build=not no_build, mpi=mpi, progress=ProgressBar()
         )
         build = f"build it: cmake -S {path('')} -B BUILD && cmake --build BUILD --parallel"
-        run = f"run it: {launcher}{path('model')}{entry} --inputs DIR --outputs DIR"
+        flags = " --tokens ID,ID,..." if is_decoder else f"{entry} --inputs DIR --outputs DIR"
+        run = f"run it: {launcher}{path('model')}{flags}"
         hint = f"Read {path('model.cpp')}, or {build if no_build else run}"
 
     banks = len(program.chip.dram_banks)

@@ -1,7 +1,7 @@
 """The options that all commands which compile a model have in common."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,14 +23,7 @@ spec_option = click.option(
     help="A spec file with your own ops. Repeatable.",
 )
 
-_OPTIONS = (
-    click.option(
-        "--target",
-        metavar="NAME|FILE",
-        default="n150",
-        show_default=True,
-        help="A name that `meshc targets` lists, or a YAML file.",
-    ),
+_GRAPH_OPTIONS = (
     click.option(
         "--dim",
         "dims",
@@ -62,6 +55,34 @@ _OPTIONS = (
         metavar="PATTERN",
         multiple=True,
         help="Keep these inputs on the device, like weights. Repeatable.",
+    ),
+    click.option(
+        "--trips",
+        metavar="NODE=N",
+        multiple=True,
+        help="What a dry run assumes where data decides: a loop's trips, or 0 or 1 for a branch. "
+        "Repeatable.",
+    ),
+    spec_option,
+    click.option(
+        "--allow-pickle",
+        is_flag=True,
+        help="Load the weights that a .pt2 file holds as pickles, which can run any code.",
+    ),
+    click.option(
+        "--submesh",
+        metavar="RxC",
+        help="Stamp copies of the model over the mesh, and split the batch among them.",
+    ),
+)
+
+_TARGET_OPTIONS = (
+    click.option(
+        "--target",
+        metavar="NAME|FILE",
+        default="n150",
+        show_default=True,
+        help="A name that `meshc targets` lists, or a YAML file.",
     ),
     click.option(
         "--dtype",
@@ -111,13 +132,6 @@ _OPTIONS = (
         help="Force a node's layout, as in fc1=l1:block_sharded:4x4. Repeatable.",
     ),
     click.option(
-        "--trips",
-        metavar="NODE=N",
-        multiple=True,
-        help="What a dry run assumes where data decides: a loop's trips, or 0 or 1 for a branch. "
-        "Repeatable.",
-    ),
-    click.option(
         "--plan",
         metavar="FILE",
         type=click.Path(path_type=Path),
@@ -129,26 +143,16 @@ _OPTIONS = (
         type=click.Path(path_type=Path, dir_okay=False),
         help="Write the plan as YAML, with what each choice beat.",
     ),
-    spec_option,
-    click.option(
-        "--allow-pickle",
-        is_flag=True,
-        help="Load the weights that a .pt2 file holds as pickles, which can run any code.",
-    ),
     click.option(
         "--mesh",
         metavar="RxC[@ROW,COLUMN]",
         help="Use this part of the target's mesh of chips, as in 2x4@4,0.  [default: all of it]",
     ),
     click.option(
-        "--submesh",
-        metavar="RxC",
-        help="Stamp copies of the model over the mesh, and split the batch among them.",
-    ),
-    click.option(
         "--parallel",
         metavar="data|tensor|auto",
-        help="How to split a model without annotations over the chips.  [default: auto]",
+        help="How to split a model without annotations over the chips.  "
+        "[default: auto; for a checkpoint, tensor]",
     ),
     click.option(
         "--topology",
@@ -206,10 +210,22 @@ def write_records(
 
 def model_options(function: Callable[..., None]) -> Callable[..., None]:
     """Gives a command these options, which it receives together as `options`."""
+    return _with_options(function, (*_GRAPH_OPTIONS, *_TARGET_OPTIONS))
 
+
+def target_options(function: Callable[..., None]) -> Callable[..., None]:
+    """The same, without those that a checkpoint has no use for."""
+    return _with_options(function, _TARGET_OPTIONS)
+
+
+def _with_options(function: Callable[..., None], chosen: Sequence[Any]) -> Callable[..., None]:
     @wraps(function)
     def with_options(
-        *, dims: tuple[str, ...], inputs: Path | None, specs: tuple[Path, ...], **values: Any
+        *,
+        dims: tuple[str, ...] = (),
+        inputs: Path | None = None,
+        specs: tuple[Path, ...] = (),
+        **values: Any,
     ) -> None:
         sizes = _parse_dims(dims)
         claim_outputs()
@@ -229,7 +245,7 @@ def model_options(function: Callable[..., None]) -> Callable[..., None]:
         function(options=options, **values)
 
     command: Callable[..., None] = with_options
-    for option in reversed(_OPTIONS):
+    for option in reversed(chosen):
         command = option(command)
     return command
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from meshc.cli.checkpoints import Sizes, checkpoint_of, size_options
 from meshc.cli.models import model_argument
 from meshc.cli.options import model_options, record_options, write_records
 
@@ -28,12 +29,14 @@ if TYPE_CHECKING:
 @click.option(
     "--ignore-donation", is_flag=True, help="Do not take JAX's donated arguments as state."
 )
+@size_options()
 @record_options
 @model_options
 def command(
     model: str | dict[str, str],
     output: Path | None,
     ignore_donation: bool,
+    sizes: Sizes,
     stats: Path | None,
     trace: Path | None,
     options: Options,
@@ -43,19 +46,31 @@ def command(
     This is a dry run, which needs neither inputs nor the values of the weights. MODEL is anything
     that `meshc compile` takes, or a .mfb file that it wrote. JAX's donated arguments are taken as
     state.
+
+    A checkpoint needs only its config.json. Its report adds the time to the first token, tokens/s
+    and the largest context that fits, and shows the ops of a step, or with `--entry prefill` those
+    of the prompt's last chunk.
     """
     from meshc.api import load
     from meshc.cli.progress import ProgressBar
+    from meshc.decoding import estimate_decoder
+    from meshc.frontends.checkpoint import DecoderModel
     from meshc.report import StateSurvey, render_page, summarise
     from meshc.stepping import entry_of
     from meshc.writing import replacing
 
     plans: list[Plan] = []  # A flatbuffer has none.
     survey = StateSurvey(options, takes_donations=not ignore_donation)
-    options = replace(options, on_plan=plans.append, more_state=survey.inspect)
-    with load(model, options, dry_run=True, progress=ProgressBar()) as program:
+    options = replace(options, on_plan=plans.append)
+    if checkpoint := checkpoint_of(model, sizes):
+        decoder = DecoderModel.of(checkpoint, has_weights=False, **sizes)
+        program, statistics = estimate_decoder(decoder, options, ProgressBar())
+    else:
+        options = replace(options, more_state=survey.inspect)
+        program = load(model, options, dry_run=True, progress=ProgressBar())
         program.run(entry_of(program, options.entry))
         statistics = program.stats
+    with program:
         write_records(program, statistics, stats, trace)
 
     plan, hints = next(iter(plans), None), survey.hints.get(statistics.get("function", "main"), [])

@@ -8,6 +8,7 @@ from meshc.plans import Plan
 from meshc.report import figures
 from meshc.report.advice import advise, only_moves
 from meshc.report.choices import choices_in
+from meshc.report.decoder import decoder_figures, decoder_title
 from meshc.report.figures import Hint, Statistics
 from meshc.resources import data_path
 
@@ -31,6 +32,7 @@ def render_page(run: Statistics, plan: Plan | None = None, hints: Sequence[Hint]
     return template("page.html.j2").render(
         run={**run, "ops": [_as_drawn(op) for op in run["ops"]]},
         figures=figures.headline_figures(run),
+        serving=(decoder_title(run), decoder_figures(run)) if "decoder" in run else None,
         caveat=figures.caveat(run),
         specialisations=figures.specialisations(run),
         subject=figures.subject(run),

@@ -7,8 +7,10 @@ from meshc.errors import printable
 from meshc.plans import Plan
 from meshc.report.advice import advise
 from meshc.report.choices import Choices, choices_in
+from meshc.report.decoder import decoder_figures, decoder_title
 from meshc.report.figures import (
     BOUNDS,
+    Figure,
     Hint,
     Statistics,
     assumptions,
@@ -34,9 +36,11 @@ def summarise(run: Statistics, plan: Plan | None = None, hints: Sequence[Hint] =
     )
     costliest = sorted(device_ops(run), key=lambda op: -op["device_ns"])[:_LISTED]
 
+    serving = {decoder_title(run): _lines(decoder_figures(run))} if "decoder" in run else {}
     sections = {
+        **serving,
         f"{printable(subject(run))} on {printable(run['target'])}": [
-            *(f"{each.label:<17}{each.value:>9}  {each.remark}" for each in headline_figures(run)),
+            *_lines(headline_figures(run)),
             f"{'Bound by':<17}{bounds or 'nothing'}",
         ],
         "Specialised on": [printable(line) for line in specialisations(run)],
@@ -53,6 +57,10 @@ def summarise(run: Statistics, plan: Plan | None = None, hints: Sequence[Hint] =
     }
     paragraphs = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
     return "\n\n".join([*paragraphs, fill(printable(caveat(run)), _WIDTH)])
+
+
+def _lines(figures: Sequence[Figure]) -> list[str]:
+    return [f"{each.label:<17}{each.value:>9}  {each.remark}" for each in figures]
 
 
 def _calls(op: Statistics) -> str:
