@@ -10,7 +10,7 @@ from meshc.passes.mesh.rank_4_collectives import Rank4Collectives
 from meshc.passes.mesh.repeat_model import RepeatModel, first_share, specialise_on_whole_batch
 from meshc.passes.mesh.route_collectives import RouteCollectives, routing_for
 from meshc.passes.mesh.split_batch import SplitBatch
-from meshc.passes.tile.formats.choose_formats import dtype_for
+from meshc.precision import Precision, load_precision
 from meshc.targets import Quirk, Target
 from meshc_dialects.meshc import Submesh
 
@@ -53,6 +53,7 @@ def partition_pass(
     parallel: str | None = None,
     mesh: str | Submesh | None = None,
     submesh: str | None = None,
+    precision: Precision | None = None,
     dtype: str | None = None,
     fidelity: str | None = None,
     uses_l1: bool = True,
@@ -65,8 +66,7 @@ def partition_pass(
         mesh=mesh or "",
         submesh=submesh or "",
         parallel=str(parse_strategy(parallel)),
-        dtype=dtype_for(target, dtype),
-        fidelity=fidelity or "exact",
+        precision=load_precision(precision, target, dtype=dtype, fidelity=fidelity),
         level=int(uses_l1),
         topology=topology or "",
         links=links or 0,

@@ -30,6 +30,7 @@ from meshc.passes.mesh.partition.tensor_shardings import (
     resharding,
     resized,
 )
+from meshc.passes.tile.formats.expected import OpPrecision
 from meshc.targets.estimates import Load, op_ns
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
@@ -64,11 +65,13 @@ class Costs:
     def __init__(self, device: Device, routing: Routing, arrangement: Arrangement, axis: int):
         self.device = device
         self.routing = routing
+        self.arrangement, self.axis = arrangement, axis
         self.submesh = arrangement.submesh
         self.groups = arrangement.groups(axis)
         self.chips = arrangement.shape[axis]
 
         # Layers repeat, so nearly every question has been asked before.
+        self._at = cache(self._with_precision)
         self.of_op_sharding = cache(self._of_op_sharding)
         self.of_reshard = cache(self._of_reshard)
         self.weight_bytes = cache(self._weight_bytes)
@@ -76,15 +79,21 @@ class Costs:
         self._of_plain_copy = cache(self._price_plain_copy)
         self._collective_load = cache(self._count_collective)
 
+    def _with_precision(self, precision: OpPrecision) -> "Costs":
+        return Costs(self.device.at(precision), self.routing, self.arrangement, self.axis)
+
     def _weight_bytes(self, kind: Kind, sharding: OpSharding) -> float:
         """Each op accounts for an equal part of a weight that several share."""
-        pieces = _pieces(kind, sharding)
+        pieces, device = _pieces(kind, sharding), self._at(kind.precision).device
         return sum(
-            self.device.dram_bytes(pieces[at].shape, pieces[at].element) / uses
+            device.dram_bytes(pieces[at].shape, pieces[at].element) / uses
             for at, uses in kind.weights.items()
         )
 
     def _of_op_sharding(self, kind: Kind, sharding: OpSharding) -> float:
+        if kind.precision != self.device.precision:
+            return self._at(kind.precision).of_op_sharding(kind, sharding)
+
         op = kind.op
         if (
             not op.results

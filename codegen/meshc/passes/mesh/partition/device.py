@@ -1,6 +1,7 @@
 """Lays an op out on one chip as the layout passes are likely to, for the cost model to count."""
 
 from collections.abc import Collection, Hashable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import starmap
@@ -17,6 +18,7 @@ from meshc.ir.tile_layouts import DRAM, HOST, core_count, interleaved, paged, us
 from meshc.ir.traits import is_pointwise, overwritten_operand
 from meshc.ir.views import Shape
 from meshc.op_rules import Rule, rule_of
+from meshc.passes.tile.formats.expected import ExpectedPrecision, OpPrecision
 from meshc.passes.tile.layouts.conversions import set_layout
 from meshc.passes.tile.layouts.search.schedules import Schedules
 from meshc.passes.tile.layouts.search.splits import all_splits, has_shards
@@ -27,7 +29,6 @@ from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import (
     Chip,
     DataFormat,
-    MathFidelity,
     MemorySpace,
     PageLayout,
     Submesh,
@@ -49,12 +50,11 @@ class Device:
         self,
         chip: Chip,
         submesh: Submesh,
-        format: DataFormat,
-        fidelity: MathFidelity,
+        expected: ExpectedPrecision,
         *,
         uses_l1: bool,
     ) -> None:
-        self.chip, self.format, self.fidelity = chip, format, fidelity
+        self.chip, self.expected, self.precision = chip, expected, expected.default
         self.banks, self.cores = len(chip.dram_banks), core_count(chip.grid)
 
         self.l1_room = L1_SHARE * usable_l1(chip) * self.cores * uses_l1
@@ -63,8 +63,15 @@ class Device:
         self._model = CostModel(chip, submesh)
         self._loads: dict[Hashable, Load] = {}
 
-    def format_of(self, element: ElementType) -> DataFormat:
-        return self.format if ops.takes_formats(element) else DataFormat.Native
+    def at(self, precision: OpPrecision) -> "Device":
+        """The same chip, for an op with other formats. The two share what they have counted."""
+        device = copy(self)
+        device.precision = precision
+        return device
+
+    def format_of(self, element: ElementType, *, stored: bool = False) -> DataFormat:
+        format = self.precision.stored if stored else self.precision.activations
+        return format if ops.takes_formats(element) else DataFormat.Native
 
     def bytes_of(self, shape: Shape, element: ElementType) -> int:
         return tile_count(shape) * ops.tile_bytes(element, self.format_of(element))
@@ -72,12 +79,13 @@ class Device:
     def dram_bytes(self, shape: Shape, element: ElementType) -> int:
         """Every bank reserves as much as the fullest."""
         tiles = ops.round_up(tile_count(shape), self.banks)
-        return tiles * ops.tile_bytes(element, self.format_of(element))
+        return tiles * ops.tile_bytes(element, self.format_of(element, stored=True))
 
     def load(self, op: SpecOp, stored: Collection[int], *, uploads: bool = False) -> Load:
         """For an op outside any program. `stored` are the positions of its weights and state."""
         types = (*op.operand_types, *op.result_types)
-        key = op.name, *_attributes_on_chip(op), types, tuple(sorted(stored)), uploads
+        where = tuple(sorted(stored)), uploads
+        key = op.name, *_attributes_on_chip(op), types, where, self.precision
         if key not in self._loads:
             self._loads[key] = self._count(op, stored, uploads)
         return self._loads[key]
@@ -120,7 +128,8 @@ class Device:
             ops.takes_formats(type_of(op.results[0]).element)
             and "fidelity" in op.attribute_values()
         ):
-            return replace(load, product_phases=load.products * ops.fidelity_phases(self.fidelity))
+            phases = ops.fidelity_phases(self.precision.fidelity)
+            return replace(load, product_phases=load.products * phases)
         return load
 
     def _sharded(
@@ -135,7 +144,7 @@ class Device:
     def _spread(self, op: SpecOp, position: int, stored: Collection[int]) -> TileLayout:
         """The tensor's pages, dealt round the memory that it is likely to lie in."""
         type = type_of(_tensors(op)[position])
-        layout = replace(DRAM, format=self.format_of(type.element))
+        layout = replace(DRAM, format=self.format_of(type.element, stored=position in stored))
         if position not in stored and self.bytes_of(type.shape, type.element) <= self.l1_room:
             return interleaved(layout, MemorySpace.L1)
         is_table = position == 0 and position in stored and rule_of(op).looks_up_rows

@@ -16,6 +16,7 @@ from meshc.ir.regions import enclosing, is_variable, trips_of
 from meshc.ir.views import Shape
 from meshc.op_rules import rule_of
 from meshc.op_rules.factors import Factor
+from meshc.passes.tile.formats.expected import ExpectedPrecision, OpPrecision
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import SpecOp, TensorType, type_of
 
@@ -41,6 +42,8 @@ class Kind:
 
     is_absorbed: bool
     """Whether it only splits or joins heads, which an attention will read or write in place."""
+
+    precision: OpPrecision
 
     stored: frozenset[int] = frozenset()
     """The positions of the operands that are state, and so lie in DRAM as weights do."""
@@ -84,7 +87,7 @@ class Node:
 
 
 class Graph:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, expected: ExpectedPrecision) -> None:
         self.nodes: list[Node] = []
         self.edges: dict[SSAValue, Edge] = {}
         kinds: dict[Hashable, Kind] = {}
@@ -98,12 +101,12 @@ class Graph:
             }
             weights |= {0: 1} if isinstance(op, ops.StateOp) else {}
             stored = frozenset(at for at, value in enumerate(op.operands) if _is_state(value))
-            is_absorbed = _moves_heads(op)
+            is_absorbed, precision = _moves_heads(op), expected.of(op)
             key = (op.name, *op.properties.values(), *op.operand_types, *weights.items(), stored)
-            if (kind := kinds.get(key := (*key, is_transfer(op), is_absorbed))) is None:
+            if (kind := kinds.get(key := (*key, is_transfer(op), is_absorbed, precision))) is None:
                 rule = rule_of(op)
                 kind = kinds[key] = Kind(
-                    op, rule.shapes, rule.factors(), weights, is_absorbed, stored
+                    op, rule.shapes, rule.factors(), weights, is_absorbed, precision, stored
                 )
             self.nodes.append(Node(op, kind, self._connect(index, op, kind), trips_of(op)))
 

@@ -19,8 +19,9 @@ from meshc.passes.mesh.partition.rewriting import add_transfers, drop_whole_tran
 from meshc.passes.mesh.partition.strategies import Strategy, parse_strategy
 from meshc.passes.mesh.place_on_mesh import available_chips
 from meshc.passes.mesh.route_collectives import routing_for
-from meshc.passes.tile.formats.choose_formats import parse_fidelity, parse_format
+from meshc.passes.tile.formats.expected import ExpectedPrecision
 from meshc.plans import MeshPlan, Rival
+from meshc.precision import Precision, load_precision
 from meshc.targets import Target, load_target
 from meshc.targets.submeshes import describe
 from meshc_dialects.meshc import Grid, Submesh, Topology
@@ -42,8 +43,7 @@ class Partition(Pass):
     mesh: Submesh | str = ""
     submesh: str = ""
     parallel: str = "auto"
-    dtype: str = "f32"
-    fidelity: str = "exact"
+    precision: Precision | str = ""
     level: int = 1
     topology: str = ""
     links: int = 0
@@ -61,10 +61,10 @@ class Partition(Pass):
 
         annotated = unify_meshes(program)
         add_transfers(program)
-        formats = parse_format(self.dtype), parse_fidelity(self.fidelity)
+        expected = ExpectedPrecision(program, load_precision(self.precision or None), target)
         planner = Planner(
             program,
-            Device(target.chip, program.submesh, *formats, uses_l1=self.level > 0),
+            Device(target.chip, program.submesh, expected, uses_l1=self.level > 0),
             routing_for(target, self.topology or None, self.links or None),
             parse_strategy(self.parallel),
         )

@@ -16,6 +16,7 @@ from meshc.passes.mesh.partition.op_shardings import OpSharding, OpShardings, al
 from meshc.passes.mesh.partition.rewriting import rewrite
 from meshc.passes.mesh.partition.search import Choice, Search
 from meshc.passes.mesh.partition.strategies import Strategy
+from meshc.passes.tile.formats.expected import ExpectedPrecision
 from meshc.plans import MeshDecision, Rival, match_decisions, plan_names
 from meshc_dialects.meshc import Routing
 from meshc_dialects.support import SpecOp, type_of
@@ -45,21 +46,23 @@ class _Stage:
     names: dict[SpecOp, str]
     """The model's own ops. The others were added along earlier axes."""
 
+    expected: ExpectedPrecision
     graph: Graph = field(init=False)
 
     def __post_init__(self) -> None:
-        self.graph = Graph(self.program)
+        self.graph = Graph(self.program, self.expected)
 
     def split(self, choice: Choice, arrangement: Arrangement, axis: int) -> "_Stage":
         heirs = rewrite(self.program, self.graph, choice, arrangement.groups(axis))
         pairs = zip(self.graph.nodes, heirs, strict=True)
         names = {heir: self.names[node.op] for node, heir in pairs if node.op in self.names}
-        return _Stage(self.program, names)
+        return _Stage(self.program, names, self.expected)
 
     def copy(self, choice: Choice) -> tuple["_Stage", Choice]:
         program = Program(self.program.module.clone(), self.program.store)
         pairs = zip(self.graph.nodes, program.running_ops(), strict=True)
-        copy = _Stage(program, {op: self.names[n.op] for n, op in pairs if n.op in self.names})
+        names = {op: self.names[node.op] for node, op in pairs if node.op in self.names}
+        copy = _Stage(program, names, self.expected)
         edges = dict(zip(self.graph.edges.values(), copy.graph.edges.values(), strict=True))
         return copy, replace(
             choice, shared={edges[e]: sharding for e, sharding in choice.shared.items()}
@@ -77,7 +80,7 @@ class Planner:
         self.capacity = DRAM_SHARE * device.banks * device.chip.dram_bank_bytes
 
         names = plan_names(op for op in program.running_ops() if op.results and not is_transfer(op))
-        self.start = _Stage(program, names)
+        self.start = _Stage(program, names, device.expected)
         self._first_op_shardings = cache(lambda chips: OpShardings(self.start.graph, chips))
 
         given = program.planning.given.mesh
@@ -154,7 +157,7 @@ class Planner:
 
     def estimate(self, program: Program, arrangement: Arrangement) -> float:
         """The time of a program that is split already, and has its transfers."""
-        costs, graph = self._costs(arrangement, 0), Graph(program)
+        costs, graph = self._costs(arrangement, 0), Graph(program, self.device.expected)
         op_shardings = OpShardings(graph, 1).of_node
         return sum(
             n.trips * costs.of_op_sharding(n.kind, whole)
