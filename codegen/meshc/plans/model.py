@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from typing import NoReturn
 
 from meshc.errors import MeshcError
@@ -12,6 +13,10 @@ NEAR_BANKS = "near_banks"
 
 Progress = Callable[[str, int, int], None]
 """Takes what is being planned, the steps done, and the steps in all."""
+
+
+def this_release() -> str:
+    return f"meshc {version('meshc')}"
 
 
 @dataclass(frozen=True)
@@ -46,8 +51,20 @@ class Decision(Explained):
     shape: tuple[int, ...] | None = None
     """The op's kind and the shape of its first result, which show when a plan is stale."""
 
+    may_lapse: bool = field(default=False, compare=False)
+    """Whether another release saved it, for ops that this one may no longer make."""
+
     def refuse(self, message: str) -> NoReturn:
-        raise MeshcError(f"{self.name}: {self.origin or 'the plan'}: {message}")
+        text = f"{self.name}: {self.origin or 'the plan'}: {message}"
+        raise Lapsed(text, self, message) if self.may_lapse else MeshcError(text)
+
+
+class Lapsed(MeshcError):
+    """An entry from another release cannot be followed, so the compiler goes on without it."""
+
+    def __init__(self, text: str, decision: Decision, message: str) -> None:
+        super().__init__(text)
+        self.decision, self.cause = decision, message.partition(";")[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +115,9 @@ class MeshPlan(Explained):
 class Plan(Explained):
     mesh: MeshPlan | None = None
     ops: Mapping[str, OpDecision] = field(default_factory=dict)
+
+    written_by: str = field(default="", compare=False)
+    """The release that saved the file, if the file says so."""
 
     def __repr__(self) -> str:
         return f"<meshc plan of {len(self.ops)} ops>"

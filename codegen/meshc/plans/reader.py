@@ -25,11 +25,12 @@ def read_plan(path: str | os.PathLike[str]) -> Plan:
     # The version is checked first, so that a newer file's keys are not called unknown.
     if version := root.get("version"):
         values.check_version(version, VERSION)
-    fields = root.fields(("version",), optional=("mesh", "ops"))
+    fields = root.fields(("version",), optional=("written_by", "mesh", "ops"))
 
     return Plan(
         mesh=_mesh(fields["mesh"]) if _is_given(fields.get("mesh")) else None,
         ops={name: _op(name, entry, origin) for name, entry, origin in _by_name(fields.get("ops"))},
+        written_by=fields["written_by"].text.casefold() if "written_by" in fields else "",
         origin=root.node.position.file,
     )
 

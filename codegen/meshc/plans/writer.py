@@ -15,6 +15,7 @@ from meshc.plans.model import (
     OpDecision,
     Plan,
     Rival,
+    this_release,
 )
 from meshc.writing import replacing
 from meshc_dialects.meshc import ShardOrientation
@@ -33,7 +34,7 @@ def write_plan(plan: Plan, path: str | os.PathLike[str]) -> None:
 
 
 def plan_text(plan: Plan) -> str:
-    lines = [_HEADER, *_explanation(plan), f"version: {VERSION}"]
+    lines = [_HEADER, *_explanation(plan), f"version: {VERSION}", f"written_by: {this_release()}"]
     if plan.mesh:
         lines += ["", "mesh:", *_indented(_mesh(plan.mesh))]
     if plan.ops:
