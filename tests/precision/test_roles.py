@@ -12,6 +12,8 @@ from meshc.frontends import load_model
 from meshc.ir.placement import is_in_place
 from meshc.ir.result_state import set_result_state
 from meshc.targets import target_file
+from meshc_dialects.support import type_of
+from support.caches import Layer
 from support.models import assert_matches, make_model, node, random_floats, reference, save
 from support.precision import (
     exact_in_bfp4,
@@ -123,6 +125,33 @@ def test_a_cache_is_updated_in_place_in_its_own_format(activations, state):
     with meshc.compile(decoder(), precision=rules, state=CACHE, checked=True) as compiled:
         for inputs in map(step_inputs, range(3)):
             assert 1e-4 < error(compiled(**inputs)["y"], expected(decoder(), inputs)["y"]) < 0.03
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (
+            {"precision": {"default": {"activations": "bf16", "state": "bfp8"}}},
+            "bf16 bfp8 bfp8 bf16",
+        ),
+        ({"layouts": ["keys=bfp8"]}, "f32 bfp8 f32 f32"),
+        ({"target": "wmma-mesh"}, "f16 f16 f16 f32"),
+        ({"target": "mfma-mesh", "dtype": "f8"}, "f8 f8 f8 bf16"),
+        ({"target": "mfma-mesh", "precision": {"default": {"state": "f8"}}}, "f8 f8 f8 f32"),
+    ],
+    ids=str,
+)
+def test_attention_reads_a_cache_where_it_lies(options, expected):
+    layer = Layer()
+    program = layer.lowered(**options)
+    assert products(program) == [f"{expected} exact"]
+
+    caches = [
+        op
+        for op in program.ops()
+        if op.results and type_of(op.results[0]).shape == layer.shapes["keys"]
+    ]
+    assert all(op.name in ("meshc.state", "meshc.load") or is_in_place(op) for op in caches)
 
 
 def counters():

@@ -19,7 +19,6 @@ from meshc.passes.tile.layouts.conversions import legalise, swap
 from meshc.passes.tile.memory.buffers import Buffer, find_buffers
 from meshc.precision import Precision, load_precision, loader, operand_format
 from meshc.targets import Target
-from meshc.targets.intrinsics import TILE_PRODUCT, offered_by
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import DataFormat, MathFidelity, PageLayout
 from meshc_dialects.support import ElementType, SpecOp, type_of
@@ -55,14 +54,14 @@ class ChooseFormats(Pass):
         if not (narrows or precision.lowers_fidelity or precision.nodes):
             return
 
-        requested, exact = Requested(program, precision), find_exact_values(program)
-        sequence = program.running_ops()
+        requested = Requested(program, precision, chip_of(program), widest)
+        sequence, exact = program.running_ops(), find_exact_values(program)
         requested.rules.note_idle_rules(sequence)
         products = (op for op in sequence if _has_fidelity(op) and op not in exact.products)
         fidelities = {op: requested.fidelity(op) for op in products}
 
         if narrows:
-            _Formats(program, requested, exact, widest).apply()
+            _Formats(program, requested, exact).apply()
         for op, fidelity in fidelities.items():
             if fidelity != MathFidelity.Exact:
                 swap(program, op, altered(op, fidelity=fidelity))
@@ -91,13 +90,10 @@ class _Choice(NamedTuple):
 
 
 class _Formats:
-    def __init__(
-        self, program: Program, requested: Requested, exact: ExactValues, widest: DataFormat
-    ) -> None:
-        self.program, self.requested, self.exact, self.widest = program, requested, exact, widest
+    def __init__(self, program: Program, requested: Requested, exact: ExactValues) -> None:
+        self.program, self.requested, self.exact = program, requested, exact
         self.roles = requested.roles
         self.masks = find_masks(program)
-        self.mixes_formats = TILE_PRODUCT in offered_by(chip_of(program))
         self.stored: dict[SSAValue, DataFormat] = {}
 
     def apply(self) -> None:
@@ -149,17 +145,17 @@ class _Formats:
 
     def _wanted(self, reading: Reading, usual: DataFormat, is_spared: bool) -> DataFormat:
         """The format in which a product reads an operand that is usually stored in `usual`."""
-        op, position = reading
-        format = self.requested.read(*reading) if self.mixes_formats else self.requested.common(op)
+        (op, position), requested = reading, self.requested
+        format = requested.read(op, position) if requested.mixes_formats else requested.common(op)
         constants = self.roles.constants_in(op.operands[position])
 
         if format is None:
-            own = activation_format(self.requested.rules.of_product(op))
+            own = activation_format(requested.rules.of_product(op))
             format = own if is_spared and not constants else usual
         elif ops.is_block_format(format) and format in map(self.stored.get, constants):
             # A weight that was moved on the device has other blocks, and would be rounded twice.
             format = usual
-        return self.widest if format == DataFormat.Native else format
+        return requested.widest if format == DataFormat.Native else format
 
     def _reason_for_bf16(self, buffer: Buffer, format: DataFormat) -> str | None:
         value = buffer.values[0]

@@ -11,7 +11,6 @@ from meshc.op_rules import rule_of
 from meshc.passes.tile.formats.requested import Requested, activation_format
 from meshc.precision import Precision, operand_format
 from meshc.targets import FORMATS, Target
-from meshc.targets.intrinsics import TILE_PRODUCT, offered_by
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import DataFormat, MathFidelity
 from meshc_dialects.support import SpecOp, type_of
@@ -32,11 +31,10 @@ class ExpectedPrecision:
         usual, fidelity = activation_format(precision.default), precision.default.fidelity
         self.default = OpPrecision(usual, usual, fidelity or MathFidelity.Exact)
 
-        self._widest = FORMATS[operand_format(target)]
-        self._mixes_formats = TILE_PRODUCT in offered_by(target.chip)
+        widest = FORMATS[operand_format(target)]
         self._by_name: dict[tuple[str, str, str], OpPrecision] = {}
-        if precision.narrows or precision.nodes or self._widest != DataFormat.Native:
-            requested = Requested(program, precision)
+        if precision.narrows or precision.nodes or widest != DataFormat.Native:
+            requested = Requested(program, precision, target.chip, widest)
             self._by_name = {_key(op): self._of(op, requested) for op in program.running_ops()}
 
     def of(self, op: SpecOp) -> OpPrecision:
@@ -45,9 +43,8 @@ class ExpectedPrecision:
     def _of(self, op: SpecOp, requested: Requested) -> OpPrecision:
         roles, is_product = requested.roles, rule_of(op).mma_operands > 0
         fidelity = requested.fidelity(op) if is_product else self.default.fidelity
-        if is_product and not self._mixes_formats:
+        if is_product and not requested.mixes_formats:
             common = requested.common(op)
-            common = self._widest if common == DataFormat.Native else common
             return OpPrecision(common, common, fidelity)
 
         usual = activation_format(requested.rules.of(op))

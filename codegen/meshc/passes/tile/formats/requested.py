@@ -1,6 +1,7 @@
 """The format that the rules ask for a tensor, before any tensor is spared."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from xdsl.ir import SSAValue
 
@@ -9,8 +10,9 @@ from meshc.op_rules import rule_of
 from meshc.passes.tile.formats.node_rules import NodeRules
 from meshc.passes.tile.formats.roles import Roles
 from meshc.precision import Precision, Settings
+from meshc.targets.intrinsics import TILE_PRODUCT, offered_by
 from meshc_dialects import meshc as ops
-from meshc_dialects.meshc import DataFormat, MathFidelity
+from meshc_dialects.meshc import Chip, DataFormat, MathFidelity
 from meshc_dialects.support import ElementType, SpecOp
 
 _NATIVE = DataFormat.Native
@@ -19,7 +21,12 @@ _NATIVE = DataFormat.Native
 class Requested:
     """Building one refuses the patterns that match nothing."""
 
-    def __init__(self, program: Program, precision: Precision) -> None:
+    def __init__(
+        self, program: Program, precision: Precision, chip: Chip, widest: DataFormat
+    ) -> None:
+        """`widest` is the format in which the chip's products read f32."""
+        self.widest, self.mixes_formats = widest, TILE_PRODUCT in offered_by(chip)
+        self._state_format = cache(self._format_of_state)
         self.roles = Roles(program)
         self.rules = NodeRules(program, precision, self.roles)
 
@@ -30,7 +37,7 @@ class Requested:
         """For a value, which may be followed by its views."""
         roles, first = self.roles, values[0]
         if state := next(filter(None, map(roles.state_of.get, values)), None):
-            return _or_native(self.rules.of_stored(state).state)
+            return self._state_format(state)
 
         if not (constants := roles.constants_in(first)):
             return activation_format(self.rules.of(*(_owner(value) for value in values)))
@@ -61,7 +68,14 @@ class Requested:
             *(self.rules.of_stored(state).state for state in states),
             settings.activations,
         )
-        return next((each for each in choices if each is not None), _NATIVE)
+        format = next((each for each in choices if each is not None), _NATIVE)
+        return self.widest if format == _NATIVE else format
+
+    def _format_of_state(self, state: SSAValue) -> DataFormat:
+        """A cache is kept as its products must read it, which spares a copy of all of it."""
+        products = [] if self.mixes_formats else self.roles.products_of_cache(state)
+        formats = set(map(self.common, products))
+        return formats.pop() if len(formats) == 1 else _or_native(self.rules.of_stored(state).state)
 
 
 def activation_format(settings: Settings) -> DataFormat:

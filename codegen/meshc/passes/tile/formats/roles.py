@@ -53,6 +53,21 @@ class Roles:
             self._sources[value] = (value,) * is_constant
         return self._sources[value]
 
+    def products_of_cache(self, state: SSAValue) -> list[SpecOp]:
+        """The products that read a state, if nothing else computes with its values."""
+        products = []
+        for op in self.readers[state]:
+            positions = [at for at, x in enumerate(op.operands) if self.state_of.get(x) is state]
+            if max(positions) < rule_of(op).mma_operands:
+                products.append(op)
+            elif not (
+                only_moves_values(op)
+                and not any(isinstance(x, ops.ReduceKind) for x in op.attribute_values().values())
+                and all(self.state_of.get(result) is state for result in op.results)
+            ):
+                return []
+        return products
+
     def _follow_constants(self, op: SpecOp) -> None:
         if isinstance(op, ops.WeightOp):
             return

@@ -18,6 +18,7 @@ from meshc.ir.program import Program
 from meshc.ir.tile_layouts import HOST, bytes_per_bank, layout_of, paged
 from meshc.passes.tile.attach_target import chip_of
 from meshc.passes.tile.definitions import accepts, result_constraints
+from meshc.passes.tile.formats.roles import Roles
 from meshc.passes.tile.layouts.conversions import conversion, legalise, set_layout
 from meshc.passes.tile.layouts.requests import Request, parse_request
 from meshc.passes.tile.layouts.shard_in_l1 import most_local, shardings_for
@@ -48,10 +49,15 @@ class ForceLayouts(Pass):
                 for weight in nodes.weights_of(request):
                     _widen(weight, request.format)
 
+        has_state = any(isinstance(value.owner, ops.StateOp) for value in requests)
+        state_of = Roles(program).state_of if has_state else {}
+
         for op in program.ops():
             for result in op.results:
                 if result in requests:
                     _force(program, op, result, requests[result])
+                elif result in state_of and (state := state_of[result]) in requests:
+                    _follow_state(result, requests[state][0].format)
         legalise(program)
 
 
@@ -147,6 +153,13 @@ def _widen(weight: OpResult, format: DataFormat) -> None:
     if is_wider and ops.takes_formats(element) and isinstance(weight.owner, SpecOp):
         set_format_note(weight.owner, None)
         set_layout(weight, replace(layout, format=format))
+
+
+def _follow_state(value: SSAValue, format: DataFormat | None) -> None:
+    """A value on its way to a state takes its format, so that the state is updated in place."""
+    layout = layout_of(value)
+    if format is not None and layout != HOST:
+        set_layout(value, paged(replace(layout, format=format), layout.page))
 
 
 def _one_per_node(requests: Iterable[Request]) -> Iterable[Request]:
