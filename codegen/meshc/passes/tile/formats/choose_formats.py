@@ -5,7 +5,6 @@ from typing import ClassVar, NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from meshc.errors import choice_among
 from meshc.ir.meshes import altered
 from meshc.ir.passes import Pass
 from meshc.ir.placement import set_format_note
@@ -17,8 +16,7 @@ from meshc.passes.tile.formats.product_operands import Reading, read_copies, rea
 from meshc.passes.tile.formats.requested import Requested, activation_format
 from meshc.passes.tile.layouts.conversions import legalise, swap
 from meshc.passes.tile.memory.buffers import Buffer, find_buffers
-from meshc.precision import Precision, load_precision, loader, operand_format
-from meshc.targets import Target
+from meshc.precision import Precision, load_precision, parse_format
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import DataFormat, MathFidelity, PageLayout
 from meshc_dialects.support import ElementType, SpecOp, type_of
@@ -49,7 +47,7 @@ class ChooseFormats(Pass):
         precision = load_precision(
             self.precision or None, dtype=self.dtype, weights=self.weights, fidelity=self.fidelity
         )
-        widest = loader.parse_format(self.widest_operand, "widest-operand")
+        widest = parse_format(self.widest_operand, "widest-operand")
         narrows = precision.narrows or widest != DataFormat.Native
         if not (narrows or precision.lowers_fidelity or precision.nodes):
             return
@@ -65,21 +63,6 @@ class ChooseFormats(Pass):
         for op, fidelity in fidelities.items():
             if fidelity != MathFidelity.Exact:
                 swap(program, op, altered(op, fidelity=fidelity))
-
-
-def dtype_for(target: Target, requested: str | None) -> str:
-    if requested is None:
-        return operand_format(target)
-    loader.parse_format(requested, "--dtype", target)
-    return requested.casefold()
-
-
-def parse_format(text: str) -> DataFormat:
-    return loader.parse_format(text, "--dtype")
-
-
-def parse_fidelity(text: str) -> MathFidelity:
-    return choice_among(MathFidelity, "--fidelity", text)
 
 
 class _Choice(NamedTuple):
