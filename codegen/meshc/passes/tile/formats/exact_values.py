@@ -51,7 +51,7 @@ def find_exact_values(program: Program) -> ExactValues:
             needed.update(value for value in flow.inputs if value not in activations)
 
         # A value must still equal its own copy or maximum, which a block format would round anew.
-        if _compares(flow) and len(set(flow.inputs)) > 1:
+        if _compares(flow) and len(set(filter(holds_floats, flow.inputs))) > 1:
             compared.update(flow.inputs)
         elif _selects(flow) and not compared.isdisjoint(flow.outputs):
             compared.update(flow.inputs)
@@ -108,7 +108,7 @@ def _is_embedding(flow: Flow) -> bool:
 
 def _is_ill_conditioned(flow: Flow) -> bool:
     if flow.kind is ops.CastOp:
-        return holds_integers(flow.outputs[0])
+        return holds_integers(flow.outputs[0]) and not holds_integers(flow.inputs[0])
     return "ill_conditioned" in flow.kind.definition.traits
 
 
