@@ -25,6 +25,8 @@ class Portion(NamedTuple):
     tile_rows: int = 0
     """The tiles that those fill, since two experts share none."""
 
+    full_tile_rows: int = 0
+
 
 @dataclass(frozen=True)
 class EvenRouting:
@@ -68,7 +70,12 @@ def portions_by_row(routing: EvenRouting, chunk: int, height: int) -> tuple[Port
 
 def _portion(chunks: list[Ints]) -> Portion:
     counts = np.concatenate(chunks)
-    return Portion(len(counts), int(counts.sum()), int((-(-counts // TILE)).sum()))
+    return Portion(
+        matrices=len(counts),
+        choices=int(counts.sum()),
+        tile_rows=int((-(-counts // TILE)).sum()),
+        full_tile_rows=int((counts // TILE).sum()),
+    )
 
 
 def _for_each_block(amounts: tuple[int, ...], blocks: Blocks) -> Ints:
@@ -92,15 +99,22 @@ class ChosenMatrices(Pattern):
 
 @dataclass(frozen=True)
 class GatheredRows(Pattern):
-    """Each row of blocks needs so many rows. Its cores take turns at multicasting their pieces."""
+    """The cores of a row of blocks take turns at multicasting the pieces of its tiles."""
 
-    counts: tuple[int, ...]
+    portions: tuple[Portion, ...]
+    times: int
 
     def touches(self, blocks: Blocks, own: Tiles) -> Touches:
         place = np.arange(len(blocks.core)) % blocks.across
+        _, choices, tile_rows, full = np.repeat(self.portions, blocks.across, axis=0).T
+
+        def turns(tile_rows: Ints) -> Ints:
+            return -((place - tile_rows * own.columns * self.times) // blocks.across)
+
+        partial_height = (choices - TILE * full) / np.maximum(1, tile_rows - full)
+        rows = TILE * turns(full) + partial_height * turns(tile_rows - full)
         columns = ceil_div(own.columns, blocks.across)
-        faces = ceil_div(own.width, FACE) / blocks.across
-        times = _for_each_block(self.counts, blocks) * faces / (own.rows * columns)
+        times = rows * ceil_div(own.width, FACE) / (own.count * columns)
         first = place * own.columns // blocks.across
         touches = rectangles(blocks.core, 0, own.rows + 0 * place, first, columns, times)
 

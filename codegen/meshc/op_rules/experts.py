@@ -1,8 +1,9 @@
 """The product that picks its weights by index."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from xdsl.ir import SSAValue
 
 from meshc.cost.blocks import Blocks
 from meshc.cost.experts import (
@@ -24,11 +25,12 @@ from meshc.ir.tile_layouts import core_count
 from meshc.op_rules.arithmetic import widened
 from meshc.op_rules.buffers import STEP_DEPTH, Demand, Steps, accumulator_bytes, even_step
 from meshc.op_rules.factors import Factor, Place
-from meshc.op_rules.rule import Rule
+from meshc.op_rules.rule import Emit, Rule
+from meshc.op_rules.stretches import Positioned, Stretch
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import Grid, ReduceKind, Schedule
-from meshc_dialects.support import ceil_div
+from meshc_dialects.support import SpecOp, ceil_div
 
 STEP_COLUMNS = 8
 
@@ -53,7 +55,7 @@ class ExpertSteps(Steps):
         yield Steps()
 
 
-class ExpertMatmul(Rule[ops.ExpertMatmulOp]):
+class ExpertMatmul(Rule[ops.ExpertMatmulOp], Positioned):
     takes_weight = True
 
     @property
@@ -100,6 +102,28 @@ class ExpertMatmul(Rule[ops.ExpertMatmulOp]):
         yield Factor("n", n, places(None, 2, None, 1))
         yield Factor("k", k, places(1, 1, None, None), ReduceKind.Sum)
 
+        # Copies that fill up a part of a part would stand for the next part's experts.
+        yield Factor(
+            "experts",
+            self.routing.held,
+            places(None, 0, None, None),
+            ReduceKind.Sum,
+            needs_position=True,
+            must_divide=self.op.first is not None,
+        )
+
+    def on_stretch(
+        self, operands: Sequence[SSAValue], stretch: Stretch, emit: Emit
+    ) -> tuple[SpecOp, SSAValue]:
+        a, b, indices = operands[:3]
+        shares, first = operands[3] if self.mixes else None, stretch.first
+        if self.op.first is not None:
+            first = emit(ops.AddOp(operands[-1], first))
+
+        attributes = self.op.attribute_values() | {"experts": self.routing.experts}
+        piece = ops.ExpertMatmulOp(a, b, indices, shares, first, **attributes)
+        return piece, emit(piece)
+
     # On one chip
 
     @property
@@ -127,6 +151,10 @@ class ExpertMatmul(Rule[ops.ExpertMatmulOp]):
         across = ceil_div(self.result.columns, columns)
         rows = ceil_div(self.result.rows, min(core_count(grid) // across, self.routing.held))
         return Split(first_cores(ceil_div(self.result.rows, rows) * across, grid), rows, columns)
+
+    @property
+    def streamed_operand(self) -> int | None:
+        return None if any(0 in shape for shape in self.shapes) else 1
 
     def best_steps(self, split: Split) -> Steps:
         return ExpertSteps(
@@ -173,7 +201,7 @@ class ExpertMatmul(Rule[ops.ExpertMatmulOp]):
         tiles = max(each.tile_rows for each in portions) * columns
         return Work(
             patterns=(
-                GatheredRows(tuple(each.choices * gatherings for each in portions)),
+                GatheredRows(portions, gatherings),
                 ChosenMatrices(tuple(each.matrices for each in portions), multicast=self.mixes),
                 *[ToEveryCore()] * (len(self.op.operands) - 2),
                 result,

@@ -159,16 +159,17 @@ class ExpertCore {
 };
 
 /// The rectangle round all cores that have a block. The first of them asks.
-CoreGroup all_cores(const Chip& chip, const Schedule& schedule, Int blocks) {
-  const Int width = chip.grid.columns;
-  Int bottom = 0;
-  Int right = 0;
-  for (Int position = 0; position < std::min(blocks, chip.grid.rows * width); ++position) {
-    const int core = core_at(chip, schedule.grid, schedule.orientation, position);
-    bottom = std::max(bottom, core / width);
-    right = std::max(right, core % width);
+CoreGroup all_cores(const Chip& chip, const Schedule& schedule, const Geometry& result) {
+  const std::vector<Assignment> all = partition(chip, schedule, result, HostOrder::AlongRows);
+  if (all.empty()) {
+    return {};
   }
-  return {0, 0, static_cast<int>(bottom * width + right)};
+  const auto width = static_cast<int>(chip.grid.columns);
+  const auto [top, bottom] = std::ranges::minmax(all, {}, &Assignment::core);
+  const auto [left, right] =
+      std::ranges::minmax(all, {}, [&](const Assignment& each) { return each.core % width; });
+  return {all[0].core, top.core / width * width + left.core % width,
+          bottom.core / width * width + right.core % width};
 }
 
 template <class T>
@@ -209,7 +210,7 @@ void execute::expert_matmul(OpRun& run, const Tensor& a, const Tensor& b, const 
                   .shares = shares ? std::optional<std::size_t>(3) : std::nullopt,
                   .first = first ? std::optional(run.operands().size() - 1) : std::nullopt,
                   .chunk_rows = chunk_rows,
-                  .everyone = all_cores(chip, schedule, down * across)},
+                  .everyone = all_cores(chip, schedule, tiles)},
       .fidelity = is_f64 ? MathFidelity::Exact : fidelity,
       .unit = MatrixUnit::of(run),
       .choices_per_row = a.shape()[0] == rows ? top_k : 1,
