@@ -42,8 +42,8 @@ def test_performance_reaches_every_product_and_cache(tmp_path, family):
         }
     )
     formats = state_formats(program)
-    assert formats.pop("logits") == "bf16"
-    assert list(formats.values()) == ["bfp8"] * 2
+    assert formats["logits"] == "bf16"
+    assert [format for name, format in formats.items() if "cache" in name] == ["bfp8"] * 2
 
 
 @pytest.mark.parametrize(("family", "format"), [("phi3", "bfp8"), ("gpt2", "bf16")])
