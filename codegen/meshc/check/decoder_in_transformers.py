@@ -1,6 +1,6 @@
 """A checkpoint run by Hugging Face's transformers in f32, as the reference for a decoder."""
 
-from typing import Any
+from inspect import signature
 
 import torch
 import transformers
@@ -34,17 +34,17 @@ class TransformersDecoder:
 
         self._refills_at = checkpoint.config.refills_at
         self._sequence: list[int] = []
-        self._cache: Any = None
+        self._cache = transformers.DynamicCache()
+        keywords = signature(self._model.forward).parameters
+        self._cache_keyword = "cache" if "cache" in keywords else "past_key_values"
 
     def extend(self, tokens: list[int]) -> Array:
         self._sequence += tokens
         if len(self._sequence) == self._refills_at:
-            tokens, self._cache = self._sequence, None
+            tokens, self._cache = self._sequence, transformers.DynamicCache()
 
         with torch.no_grad():
-            output = self._model(
-                torch.tensor([tokens]), past_key_values=self._cache, use_cache=True
-            )
-        self._cache = output.past_key_values
+            cache = {self._cache_keyword: self._cache}
+            output = self._model(torch.tensor([tokens]), use_cache=True, **cache)
         logits: Array = output.logits[0, -1].numpy().copy()
         return logits
