@@ -1,6 +1,7 @@
 """Files that a release read or wrote keep their meaning. Never edit them: users have the like."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 
 import meshc
 from meshc.errors import Note
+from meshc.pipeline import Options, lower
+from meshc.plans import read_plan
 from meshc.spec.loading.loader import load_spec
 from meshc.spec.rendering import render_spec
 from support.models import assert_matches, make_model, node, random_floats, reference
@@ -56,11 +59,10 @@ def test_a_plan_for_ops_that_a_loop_or_one_op_has_replaced_still_opens(release):
     ]
     model = make_model(nodes, inputs, ["best"])
 
-    with pytest.warns(Note, match="planned afresh") as notes:
+    with pytest.warns(Note, match=r"other ops for best, rnn; .* planned afresh"):
         program = meshc.compile(model, plan=release / "unrolled_plan.yaml")
     with program:
         assert_matches(program(inputs), reference(model, inputs))
-    assert len(notes) == 2
 
 
 def test_a_plan_for_an_unrolled_jax_scan_still_opens(release):
@@ -70,7 +72,7 @@ def test_a_plan_for_an_unrolled_jax_scan_still_opens(release):
         sums.append(state.sum(0))
         state = np.tanh(state @ w + x)
 
-    with pytest.warns(Note, match="for while, which is therefore planned afresh"):
+    with pytest.warns(Note, match=r"other ops for .* planned afresh"):
         program = meshc.compile(release / "scan.mlir", plan=release / "scan_plan.yaml")
     with program:
         assert_matches(program(w, xs), {"out0": 2 * state, "out1": 2 * np.stack(sums)})
@@ -83,3 +85,55 @@ def test_a_plan_for_a_loop_is_refused_if_it_does_not_fit_the_body(release, tmp_p
 
     with pytest.raises(meshc.MeshcError, match="the plan is for the op conv"):
         meshc.compile(release / "scan.mlir", plan=plan)
+
+
+def upsampler(images=1):
+    """Since 0.1.0, the nodes `norm`, `up`, `scaled` and `best` have become other ops."""
+    x = random_floats(images, 8, 20, 20)
+    weights = {name: 1.5 + random_floats(40, seed=seed) for seed, name in enumerate("sbmv")}
+    weights |= {"w": random_floats(40, 8, 3, 3), "u": random_floats(40, 4, 2, 2)}
+    weights |= {"p": random_floats(40, 50), "three": np.float32(3)}
+    nodes = [
+        node("Conv", ["x", "w"], "conv", pads=[1] * 4),
+        node("BatchNormalization", ["conv", *"sbmv"], "norm"),
+        node("ConvTranspose", ["norm", "u"], "up", strides=[2, 2]),
+        node("Div", ["up", "three"], "scaled"),
+        node("MatMul", ["scaled", "p"], "scores"),
+        node("ArgMax", ["scores"], "best", axis=-1),
+    ]
+    return make_model(nodes, {"x": x}, ["scores", "best"], weights), {"x": x}
+
+
+@pytest.mark.parametrize("target", ["n150", "n300", "p150"])
+def test_a_plan_opens_whichever_nodes_have_other_ops_now(release, target):
+    model, inputs = upsampler()
+    plan = release / f"upsampler_{target}.yaml"
+
+    with pytest.warns(Note, match="planned afresh"):
+        program = meshc.compile(model, target=target, plan=plan)
+    with program:
+        assert_matches(program(inputs), reference(model, inputs))
+        assert program.stats["chips_used"] == (2 if target == "n300" else 1)
+
+
+@pytest.mark.filterwarnings("ignore::meshc.errors.Note")
+def test_the_entries_that_still_fit_are_followed(release, tmp_path):
+    old, new = tmp_path / "old.yaml", tmp_path / "new.yaml"
+    text = (release / "upsampler_n150.yaml").read_text()
+    old.write_text(re.sub(r"(?s)(\n  conv:.*?layout: )\S+", r"\1dram:interleaved", text, count=1))
+    lower(upsampler()[0], Options(plan=old, save_plan=new))
+
+    assert read_plan(new).ops["conv"] == read_plan(old).ops["conv"]
+
+
+@pytest.mark.filterwarnings("ignore::meshc.errors.Note")
+def test_an_old_plan_is_still_refused_for_a_misspelt_node_or_other_inputs(release, tmp_path):
+    plan, misspelt = release / "upsampler_n150.yaml", tmp_path / "plan.yaml"
+    with pytest.raises(meshc.MeshcError, match=r"^x: .*it is now \[2, 8, 20, 20\]"):
+        lower(upsampler(images=2)[0], Options(plan=plan))
+
+    by_hand = "version: 1\nops: {score: {op: matmul, shape: [1, 4, 40, 50]}}"
+    for text in (plan.read_text().replace("  scores", "  score"), by_hand):
+        misspelt.write_text(text)
+        with pytest.raises(meshc.MeshcError, match=r"^score\b.*did you mean 'scores"):
+            lower(upsampler()[0], Options(plan=misspelt))

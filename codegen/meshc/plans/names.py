@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from meshc.errors import did_you_mean, printable
-from meshc.plans.migration import without_replaced_ops
+from meshc.plans.migration import without_lapsed
 from meshc.plans.model import Decision
 from meshc_dialects.meshc import ToLayoutOp, ToMemoryConfigOp
 from meshc_dialects.support import SpecOp, type_of
@@ -57,7 +57,7 @@ def match_decisions(
         return op is not None and _difference(decision, op) is None
 
     matched: dict[SpecOp, Kind] = {}
-    for name, decision in without_replaced_ops(decisions, names, fits).items():
+    for name, decision in without_lapsed(decisions, fits).items():
         if (op := find(name)) is None:
             decision.refuse(
                 "the program has no op of this name, so the plan is for another model or other "
