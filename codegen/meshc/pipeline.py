@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from meshc.ir.program import Program
 from meshc.ir.provenance import mark_hand_written
 from meshc.options import MODEL_OPTIONS, Options
 from meshc.passes.graph import GRAPH_PASSES, AssumeTrips, BindState, RecogniseAttention
+from meshc.passes.inherited_plans import following_plan
 from meshc.passes.mesh import first_share, specialise_on_whole_batch
 from meshc.plans import Planning, read_plan, write_plan
 from meshc.target_lowering import TargetLowering, lowering_for
@@ -226,12 +227,13 @@ def _planning(options: Options) -> Planning:
 
 def _lower(program: Program, lowering: TargetLowering, planning: Planning) -> Program:
     program.planning, options = planning, lowering.options
-    _run(lowering.passes, program)
+    program = following_plan(program, partial(_run, lowering.passes), _copy)
+    chosen = program.planning.chosen
 
     with reporting_faults("the verifier"):
         program.verify()
     if options.save_plan is not None:
-        write_plan(planning.chosen, options.save_plan)
+        write_plan(chosen, options.save_plan)
     if options.on_plan is not None:
-        options.on_plan(planning.chosen)
+        options.on_plan(chosen)
     return program
