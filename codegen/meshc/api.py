@@ -1,8 +1,9 @@
 """Joins the compiler to the back ends and the toolchain."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from meshc.backends.weights_file import write_weights
 from meshc.custom import NO_CUSTOM_OPS, CustomOps, load_custom_ops
 from meshc.errors import MeshcError
 from meshc.execution import CompiledModel, Mode, check_threads, load_library
+from meshc.execution.declared import ModelWithDeclaredState
 from meshc.execution.torch_calls import take_torch_arguments
 from meshc.file_claims import claim_input, claim_saved_plan, claiming_files
 from meshc.frontends import Model
@@ -22,6 +24,7 @@ from meshc.frontends.checkpoint import DecoderModel
 from meshc.frontends.stablehlo import Lowered, is_stablehlo
 from meshc.frontends.torch import with_captures
 from meshc.ir.arrays import Array
+from meshc.ir.declared_state import declared_arguments
 from meshc.ir.faults import reporting_faults
 from meshc.ir.program import Program
 from meshc.ir.provenance import note_specialised_inputs
@@ -72,6 +75,7 @@ def compile(
     links: int | None = None,
     state: str | Sequence[str] | Mapping[str, str] | None = None,
     resident: str | Sequence[str] = (),
+    parameters: Mapping[str, Any] | None = None,
     trips: str | Mapping[str, int] | None = None,
     plan: str | Path | None = None,
     save_plan: str | Path | None = None,
@@ -114,6 +118,7 @@ def compile(
         state: For each input that stays on the device, the output that overwrites it there. A `*`
             stands for the same text in both, as in {"past.*": "present.*"}.
         resident: Patterns for the inputs that stay on the device unchanged, like weights.
+        parameters: Values for inputs that become weights, which are laid out at compile time.
         trips: What the planners assume where data decides: a loop's trips, or 0 or 1 for a branch.
         plan: A plan file to follow. What it leaves out is planned as usual.
         save_plan: Where to write the plan that was followed, as YAML.
@@ -152,6 +157,7 @@ def compile(
         links=links,
         state=as_requests(state or {}),
         resident=as_requests(resident),
+        parameters=_samples(model, parameters or {}),
         trips=as_requests(trips or {}),
         plan=plan,
         save_plan=save_plan,
@@ -220,13 +226,18 @@ def load_lowered(
     laid_out = _laid_out(program, custom_ops)
     with scratch_folder("the weights") as folder:
         _write_flatbuffer(laid_out, name, folder, with_weights=mode != Mode.DRY_RUN)
-        return CompiledModel(
+        return _opener(program)(
             folder / "model.mfb",
             threads=threads,
             mode=mode,
             custom_ops=laid_out.custom_ops,
             trees=trees,
         )
+
+
+def _opener(program: Program) -> Callable[..., CompiledModel]:
+    arguments = declared_arguments(program.functions[0]) if len(program.functions) == 1 else []
+    return partial(ModelWithDeclaredState, arguments=arguments) if arguments else CompiledModel
 
 
 def compile_to_flatbuffer(

@@ -21,6 +21,7 @@ MODEL_OPTIONS = (
     "extra_outputs",
     "state",
     "resident",
+    "parameters",
     "more_state",
     "trips",
 )
@@ -51,6 +52,7 @@ class Options:
     links: int | None = None
     state: Sequence[str] = ()
     resident: Sequence[str] = ()
+    parameters: Mapping[str, Array] = field(default_factory=dict)
     entry: str | None = None
     trips: Sequence[str] = ()
     plan: str | Path | None = None

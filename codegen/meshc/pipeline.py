@@ -21,6 +21,7 @@ from meshc.ir.program import Program
 from meshc.ir.provenance import mark_hand_written
 from meshc.options import MODEL_OPTIONS, Options
 from meshc.passes.graph import GRAPH_PASSES, AssumeTrips, BindState, RecogniseAttention
+from meshc.passes.graph.parameters import bind_parameters
 from meshc.passes.inherited_plans import following_plan
 from meshc.passes.mesh import first_share, specialise_on_whole_batch
 from meshc.plans import Planning, read_plan, write_plan
@@ -203,6 +204,8 @@ def _optimisation(
 def _optimise(
     program: Program, options: Options, placement: Sequence[Pass] = (), fuses_attention: bool = True
 ) -> Program:
+    if options.parameters:
+        bind_parameters(program, options.parameters)
     if options.more_state is not None:
         options = replace(options, state=[*options.state, *options.more_state(program)])
     return _run(_optimisation(options, placement, fuses_attention), program)

@@ -29,7 +29,8 @@ def test_a_step_reads_the_weights_and_the_live_cache_once(tmp_path):
     assert run["dram_bytes"] == pytest.approx(weights + cache * 4001, rel=0.03)
     assert run["pcie_bytes"] == 2 * 32 * 4
     assert run["decoder"]["dram_bytes"]["cache"] == pytest.approx(cache * 16384, rel=1e-3)
-    assert run["decoder"]["dram_bytes"]["weights"] == pytest.approx(weights + 2**25, rel=0.01)
+    # The embedding is stored too, and sharding a weight over 12 banks pads it.
+    assert 1 <= run["decoder"]["dram_bytes"]["weights"] / (weights + 2 * 4096 * 4096) < 1.04
     assert {"first_token_ns", "tokens_per_s_per_user"} <= set(run["estimated"])
     assert "model.layers.1.mlp.gate_proj" in {op["name"] for op in run["ops"]}
     assert "Largest context" in (tmp_path / "page.html").read_text()

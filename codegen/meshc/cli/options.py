@@ -63,6 +63,12 @@ _GRAPH_OPTIONS = (
         help="What a dry run assumes where data decides: a loop's trips, or 0 or 1 for a branch. "
         "Repeatable.",
     ),
+    click.option(
+        "--parameters",
+        metavar="X",
+        type=click.Path(path_type=Path),
+        help="An .npz file or a folder of .npy files, with values for inputs that become weights.",
+    ),
     spec_option,
     click.option(
         "--allow-pickle",
@@ -224,6 +230,7 @@ def _with_options(function: Callable[..., None], chosen: Sequence[Any]) -> Calla
         *,
         dims: tuple[str, ...] = (),
         inputs: Path | None = None,
+        parameters: Path | None = None,
         specs: tuple[Path, ...] = (),
         **values: Any,
     ) -> None:
@@ -240,6 +247,7 @@ def _with_options(function: Callable[..., None], chosen: Sequence[Any]) -> Calla
             progress=PlanningProgress(),
             custom_ops=load_custom_ops(specs),
             sample_inputs=read_tensors(inputs) if inputs else {},
+            parameters=read_tensors(parameters) if parameters else {},
             **{name: values.pop(name) for name in Options.__dataclass_fields__.keys() & values},
         )
         function(options=options, **values)

@@ -113,6 +113,7 @@ def decoder_options(model: DecoderModel, options: Options) -> Options:
     for flag, value, reason in (
         ("dim", options.dims, sizes),
         ("inputs", options.sample_inputs, "takes a prompt"),
+        ("parameters", options.parameters, "has its own weights"),
         ("entry", options.entry, "has both prefill and decode"),
         ("state", options.state, own_state),
         ("resident", options.resident, own_state),

@@ -9,7 +9,7 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 from meshc.custom import NO_CUSTOM_OPS, CustomOps
 from meshc.errors import MeshcError
 from meshc.file_claims import claim_input
-from meshc.frontends import checkpoint, designs, onnx, stablehlo, torch
+from meshc.frontends import checkpoint, designs, onnx, stablehlo, torch, ttir
 from meshc.frontends.common.front_end import Entry, ImportOptions
 from meshc.frontends.onnx.source import OnnxModel
 from meshc.ir.arrays import Array
@@ -23,6 +23,7 @@ FRONT_ENDS = (
     checkpoint.FRONT_END,
     torch.FRONT_END,
     designs.FRONT_END,
+    ttir.FRONT_END,
     stablehlo.FRONT_END,
     onnx.FRONT_END,
 )

@@ -107,7 +107,10 @@ class ModuleOps:
 
         gate, up, down = (self._recipes[node, "weight"] for node in nodes)
         names = nodes[0], nodes[1], nodes[2]
-        return mixture_of_experts(x, chosen, shares, gate, up, down, self.activate, names)
+        self._builder.node = f"{nodes[0]}.activation"
+        mixed = mixture_of_experts(x, chosen, shares, gate, up, down, self.activate, names)
+        self._builder.node = f"{layer}.residual"
+        return mixed
 
     def _route(self, x: Tensor, router: str, experts: Experts) -> tuple[Tensor, Tensor]:
         """The experts that each row chooses, and their shares of its result."""
