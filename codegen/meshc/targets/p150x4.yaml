@@ -1,0 +1,81 @@
+# To try another system, save this file, edit it and pass it to --target.
+#
+# Four p150 cards in one host. The shape and the four links are those of tt-metal's mesh descriptor
+# p150_x4, and the rate is from tt-isa-documentation (BlackholeA0). Inferred: the ring, since each
+# card's four ports of two links reach two neighbours, and PCIe x16 for every card. The time
+# constants are p150's.
+version: 1
+name: p150x4
+summary: Four Tenstorrent p150, 1x4 Blackhole chips
+
+mesh:
+  shape: 1x4                  # rows x columns of chips
+  wraps: [1]                  # the axes whose ends are linked: 0 closes each column, 1 each row
+  links: 4                    # between two neighbours
+  link_gb_per_s: 50           # each way, nominal
+  hop_ns: 515
+
+chip:
+  grid: 10x11                 # rows x columns of the cores that ops run on, since firmware 19.5
+  l1_bytes: 1536 KiB          # per core
+  l1_reserved_bytes: 96 KiB   # what firmware keeps at the bottom of L1
+  dram_bank_bytes: 4080 MiB
+  alignment: 64
+
+  clock_ghz: 1.35
+  noc_bytes_per_cycle: 64
+  dram_bank_gb_per_s: 64
+  pcie_gb_per_s: 64           # PCIe 5.0 x16, nominal
+
+  # The network on chip, with positions as [x, y]. A larger grid than it has room for extends it.
+  noc: 12x17
+  core_xs: [1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 13, 14, 15, 16]
+  core_ys: [2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
+  pcie: [2, 0]
+  dram_banks:                 # or just a number of banks
+    [[0, 11], [0, 2], [0, 9], [0, 5], [9, 11], [9, 3], [9, 8], [9, 6]]
+
+  # The constants of the time estimate, which docs/time.md explains.
+  timing:
+    calibrated: true          # make this false if you change the hardware
+
+    # From the documentation and from published bandwidths (PCIe: Wormhole's).
+    phase_cycles: 16
+    vector_pass_cycles: 32
+    dram_read_efficiency: 0.98
+    upload_efficiency: 0.66
+    download_efficiency: 0.25
+
+    # Fitted to published matmuls by benchmarks/fit_time_model.py.
+    launch_ns: 8460
+    product_cycles: 2.02
+    unpack_bytes_per_cycle: 117
+    transfer_cycles: 48.2
+    transfer_bytes_per_cycle: 45.1
+    overlap: 1
+    dram_write_efficiency: 0.666
+
+    # Fitted to published collectives by the same script.
+    chunk_bytes: 52100
+    gather:
+      setup_ns: 2710
+      step_ns: 1390
+      pair_efficiency: 0.933
+      line_efficiency: 0.95
+      ring_efficiency: 0.919
+    reduce:
+      setup_ns: 2990
+      step_ns: 2220
+      pair_efficiency: 0.722
+      line_efficiency: 0.768
+      ring_efficiency: 0.803
+    exchange:
+      setup_ns: 1400
+      step_ns: 838
+      pair_efficiency: 0.605
+      line_efficiency: 0.958
+      ring_efficiency: 0.685
+
+formats: [f32, bf16, bfp8, bfp4]
+intrinsics: [TENSIX_32x32x32]
+quirks: []
