@@ -51,7 +51,7 @@ def test_the_chips_together_read_each_chosen_expert_once(plan, split):
 
 def test_an_index_that_no_chip_holds_is_still_an_error(plan):
     case = Product.random(1, 2, 7, 8, 8).choosing([[0, 7]])
-    with pytest.raises(MeshcError, match="chooses expert 7.*from 0 to 6"):
+    with pytest.raises(MeshcError, match=r"chooses expert 7.*from 0 to 6"):
         run(case, Mode.NORMAL, **plan("4", product="experts"))
 
 
