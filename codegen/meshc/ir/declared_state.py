@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, UnitAttr
 
 from meshc.ir.function import Function
 
 _KEY = "declared_state"
+_SHARED = "shares_declared_state"
 _ARGUMENTS = "declared_arguments"
 
 
@@ -34,3 +35,12 @@ def declared_arguments(function: Function) -> list[str]:
     attribute = function.op.attributes.get(_ARGUMENTS)
     entries = attribute.data if isinstance(attribute, ArrayAttr) else ()
     return [entry.data for entry in entries if isinstance(entry, StringAttr)]
+
+
+def shares_state(function: Function) -> bool:
+    """Whether a tensor that it declares is also the one of that name in other such functions."""
+    return _SHARED in function.op.attributes
+
+
+def share_state(function: Function) -> None:
+    function.op.attributes[_SHARED] = UnitAttr()

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from meshc.errors import MeshcError
 from meshc.ir.arrays import Array, numpy_dtype
 from meshc.ir.builder import Builder
-from meshc.ir.declared_state import declared_state
+from meshc.ir.declared_state import declared_state, shares_state
 from meshc.ir.function import Function
 from meshc.ir.program import Program
 from meshc.ir.provenance import specialised_inputs
@@ -53,7 +53,7 @@ def assume_parameters(
     weights: dict[Function, dict[str, SSAValue]] = {}
     for function in program.functions:
         inputs, own = function.inputs, weights.setdefault(function, {})
-        for name, output in declared_state(function).items():
+        for name, output in () if shares_state(function) else declared_state(function).items():
             if name in inputs and not output and (function, name) not in kept:
                 type, file = type_of(inputs[name]), f"placeholder:{function.name}:{name}"
                 op = ops.ParameterOp(shape=type.shape, element=type.element, file=file)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from meshc.errors import MeshcError, did_you_mean
-from meshc.ir.declared_state import declared_state
+from meshc.ir.declared_state import declared_state, shares_state
 from meshc.ir.function import Function
 from meshc.ir.paths import dotted
 from meshc.ir.program import Program
@@ -177,8 +177,14 @@ class _Tensors:
         return tensor
 
     def add_declared(self, port: _Port, output: str) -> None:
-        """Adds state of the model's own, which stays apart from that of other functions."""
+        """Adds state of the model's own, apart from that of other functions unless shared."""
         function = port.function
+        if shares_state(function) and port not in self._by_port:
+            sharing = filter(shares_state, self._program.functions)
+            ports = [
+                _Port(each, port.name) for each in sharing if port.name in declared_state(each)
+            ]
+            self.of(port.name, ports)
         tensor = self._by_port.get(port) or self.of(
             self._program.qualified(function, port.name), [port]
         )
