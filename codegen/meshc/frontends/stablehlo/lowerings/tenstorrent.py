@@ -26,7 +26,7 @@ _HOLDERS = ("composite_attributes", "tt.composite_attributes", FRONTEND_ATTRIBUT
 _Lowering: TypeAlias = Callable[[Node, Settings], Tensor | Sequence[Tensor]]
 
 
-def _lowers(*kinds: str) -> Callable[[_Lowering], _Lowering]:
+def lowers_with_settings(*kinds: str) -> Callable[[_Lowering], _Lowering]:
     """Registers a lowering, whose results take the declared types.
 
     tt-mlir turns a composite into a custom call of the same name before it shards a module.
@@ -49,13 +49,13 @@ def _lowers(*kinds: str) -> Callable[[_Lowering], _Lowering]:
 # Composites
 
 
-@_lowers("tenstorrent.gelu", "tenstorrent.gelu_tanh")
+@lowers_with_settings("tenstorrent.gelu", "tenstorrent.gelu_tanh")
 def gelu(node: Node, settings: Settings) -> Tensor:
     is_tanh = node.kind.endswith("tanh") or settings.text("approximate", "none") == "tanh"
     return node[0].apply(ops.GeluTanhOp if is_tanh else ops.GeluOp)
 
 
-@_lowers("tenstorrent.rms_norm")
+@lowers_with_settings("tenstorrent.rms_norm")
 def rms_norm(node: Node, settings: Settings) -> Tensor | list[Tensor]:
     if not settings.has("epsilon") and node.has("decomposition"):
         return call(node)  # Only this tells which default PyTorch took.
@@ -63,7 +63,7 @@ def rms_norm(node: Node, settings: Settings) -> Tensor | list[Tensor]:
     return layers.row_norm(ops.RmsNormOp, node[0], row, epsilon, *node.operands[1:3])
 
 
-@_lowers("tenstorrent.layer_norm")
+@lowers_with_settings("tenstorrent.layer_norm")
 def layer_norm(node: Node, settings: Settings) -> Tensor | list[Tensor]:
     if _has_lone_factor(node):
         return call(node)
@@ -71,7 +71,7 @@ def layer_norm(node: Node, settings: Settings) -> Tensor | list[Tensor]:
     return layers.row_norm(ops.LayerNormOp, node[0], row, epsilon, *node.operands[1:3])
 
 
-@_lowers("tenstorrent.group_norm")
+@lowers_with_settings("tenstorrent.group_norm")
 def group_norm(node: Node, settings: Settings) -> Tensor | list[Tensor]:
     if _has_lone_factor(node):
         return call(node)
@@ -85,7 +85,7 @@ def _has_lone_factor(node: Node) -> bool:
     return len(node.operands) == 2 and node.has("decomposition")
 
 
-@_lowers("tenstorrent.topk", "tenstorrent.topk_values", "tenstorrent.topk_indices")
+@lowers_with_settings("tenstorrent.topk", "tenstorrent.topk_values", "tenstorrent.topk_indices")
 def top_k(node: Node, settings: Settings) -> Sequence[Tensor]:
     axis, k = settings.integer("dim", -1), settings.integer("k")
     values, indices = fn.top_k(node[0], axis, k, descending=settings.flag("largest", True))
@@ -93,14 +93,14 @@ def top_k(node: Node, settings: Settings) -> Sequence[Tensor]:
     return wanted.get(node.kind.rpartition("_")[2], [values, indices])
 
 
-@_lowers("tenstorrent.argmax")
+@lowers_with_settings("tenstorrent.argmax")
 def argmax(node: Node, settings: Settings) -> Tensor:
     axes = settings.integers("dim", range(node[0].rank))
     found = layers.argmax(node[0], axes)
     return found if settings.flag("keepdim") else found.squeeze(*axes)
 
 
-@_lowers("tenstorrent.gather", "tenstorrent.gather_dim")
+@lowers_with_settings("tenstorrent.gather", "tenstorrent.gather_dim")
 def gather(node: Node, settings: Settings) -> Tensor:
     return layers.gather(node[0], settings.integer("dim", 0), node[1])
 
@@ -129,7 +129,9 @@ def _present(settings: Settings, operands: Sequence[Tensor], *names: str) -> lis
     return [next(remaining) if flag else None for flag in flags]
 
 
-@_lowers("tenstorrent.scaled_dot_product_attention", "@tt.scaled_dot_product_attention")
+@lowers_with_settings(
+    "tenstorrent.scaled_dot_product_attention", "@tt.scaled_dot_product_attention"
+)
 def attention(node: Node, settings: Settings) -> Tensor:
     query, key, value, *masks = node.operands
     if len(masks) > 1:
@@ -137,14 +139,14 @@ def attention(node: Node, settings: Settings) -> Tensor:
     return attention_of(settings, masks[0] if masks else None).prefill(query, key, value)
 
 
-@_lowers("@tt.scaled_dot_product_attention_decode")
+@lowers_with_settings("@tt.scaled_dot_product_attention_decode")
 def decode_attention(node: Node, settings: Settings) -> Tensor:
     query, key, value, positions, *rest = node.operands
     mask, sink = _present(settings, rest, "attention_mask", "attention_sink")
     return attention_of(settings, mask, sink).decode(query, key, value, positions)
 
 
-@_lowers("@tt.paged_scaled_dot_product_attention_decode")
+@lowers_with_settings("@tt.paged_scaled_dot_product_attention_decode")
 def paged_attention(node: Node, settings: Settings) -> Tensor:
     query, keys, values, table, *rest = node.operands
     names = "attention_mask", "cur_pos_tensor", "attention_sink"
@@ -153,7 +155,7 @@ def paged_attention(node: Node, settings: Settings) -> Tensor:
     return attention_of(settings, mask, sink).decode(query, key, value, positions)
 
 
-@_lowers("@tt.chunked_scaled_dot_product_attention")
+@lowers_with_settings("@tt.chunked_scaled_dot_product_attention")
 def chunked_attention(node: Node, settings: Settings) -> Tensor:
     query, keys, values, table, start = node.operands
     key, value = caches.unpaged(keys, table), caches.unpaged(values, table)
@@ -163,12 +165,12 @@ def chunked_attention(node: Node, settings: Settings) -> Tensor:
 # Caches
 
 
-@_lowers("@tt.fill_cache")
+@lowers_with_settings("@tt.fill_cache")
 def fill_cache(node: Node, settings: Settings) -> Tensor:
     return caches.fill(node[0], node[1], settings.integer("batch_offset", 0))
 
 
-@_lowers("@tt.update_cache")
+@lowers_with_settings("@tt.update_cache")
 def update_cache(node: Node, settings: Settings) -> Tensor:
     cache, values, positions = node.operands
     if values.shape[0] == 1 < cache.shape[0] == values.shape[2]:
@@ -176,12 +178,12 @@ def update_cache(node: Node, settings: Settings) -> Tensor:
     return caches.update(cache, values, positions, settings.integer("batch_offset", 0))
 
 
-@_lowers("@tt.paged_update_cache")
+@lowers_with_settings("@tt.paged_update_cache")
 def paged_update_cache(node: Node, settings: Settings) -> Tensor:
     return caches.paged_update(node[0], node[1], node[2], node[3], settings.flag("share_cache"))
 
 
-@_lowers("@tt.paged_fill_cache")
+@lowers_with_settings("@tt.paged_fill_cache")
 def paged_fill_cache(node: Node, _: Settings) -> Tensor:
     cache, values, table, *users = node.operands
     return caches.paged_fill(cache, values, table, users[0] if users else None)
@@ -190,7 +192,7 @@ def paged_fill_cache(node: Node, _: Settings) -> Tensor:
 # Hints
 
 
-@_lowers("@tt.sharding_constraint")
+@lowers_with_settings("@tt.sharding_constraint")
 def sharding_constraint(node: Node, settings: Settings) -> Tensor:
     try:
         return hinted_by_text(node[0], settings.text("xla.sdy.sharding"), node.scope.module)
