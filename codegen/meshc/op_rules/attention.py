@@ -26,6 +26,7 @@ from meshc.op_rules.buffers import (
     accumulator_bytes,
     even_step,
 )
+from meshc.op_rules.factors import Factor, Place
 from meshc.op_rules.rule import Rule
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
@@ -190,6 +191,12 @@ class Attention(Rule[ops.AttentionOp]):
 class Rotary(Rule[ops.RotaryOp]):
     keeps_heads = True
     gives_heads = True
+
+    def own_factors(self) -> Iterator[Factor]:
+        yield from super().own_factors()
+        input, cosines = self.shapes[:2]
+        columns = Place(len(input) - 1)
+        yield Factor("heads", input[-1] // cosines[-1], (columns, None, None, columns))
 
     def evaluate(self, input: Array, cosines: Array, sines: Array) -> Array:
         size = cosines.shape[-1]

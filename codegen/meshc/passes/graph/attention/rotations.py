@@ -22,16 +22,13 @@ from meshc_dialects.support import ElementType
 
 rules = Rules()
 
-HEAD_MULTIPLE = 32
-"""The op swaps whole faces of a tile. Other heads keep their element-wise ops."""
-
 
 @rules.on(ops.AddOp)
 def recognise_rotation(op: ops.AddOp, builder: Builder) -> SSAValue | None:
     shape = shape_of(op.result)
     if element_of(op.result) != ElementType.f32 or len(shape) < 2 or size_of(op.result) == 0:
         return None
-    if shape[-1] % HEAD_MULTIPLE:
+    if shape[-1] % 2:
         return None
 
     for straight, crossed in either_order(op):
