@@ -45,11 +45,19 @@ CACHE = f32(2, 2, 5, 3)
 SEQUENCES = dict.fromkeys(["users", "positions"], TensorType((2,), ElementType.i32, None))
 UPDATE = SEQUENCES | {"cache": CACHE, "rows": f32(4, 6), "result": CACHE}
 CACHED = SEQUENCES | {"query": f32(4, 12), "keys": CACHE, "values": CACHE, "result": f32(4, 12)}
+EXPERTS = {
+    "a": f32(2, 3),
+    "b": f32(4, 3, 5),
+    "indices": TensorType((2, 2), ElementType.i64),
+    "result": f32(4, 5),
+}
 VIEW = {"input": f32(2, 3, layout=TILES), "shape": (3, 2), "result": f32(3, 2, layout=TILES)}
 
 # An op, its arguments, and what it must say.
 HINTS = [
     ("matmul", MATMUL, None),
+    ("expert_matmul", EXPERTS, None),
+    ("expert_matmul", EXPERTS | {"experts": 8}, "`first` is one number"),
     ("conv", CONV, None),
     ("attention", ATTENTION, None),
     ("attention", ATTENTION | {"band": ops.Band(queries=3, behind=0, ahead=0)}, "the band is for"),
