@@ -167,16 +167,26 @@ class Attended(Pattern):
         is_kept[0] = False
         is_kept[1:] &= (places[:, 1:] == places[:, :-1]).all(axis=0)
 
-        band = self.attention.band
-        is_window = band is not None and band.behind < band.queries - 1
-        is_shared = not is_window and blocks.tiles.matrices == 1
-        group = (
-            blocks.groups(along_rows=False) if is_shared and self.operand in (KEY, VALUE) else None
-        )
-        asks = ~is_kept & (group is None or visits.block < blocks.across)
+        asks, group = ~is_kept, None
+        if self._is_shared_down(blocks):
+            asks, group = asks & (visits.block < blocks.across), blocks.groups(along_rows=False)
+        elif self._is_shared_across(blocks):
+            asks, group = asks & (visits.block % blocks.across == 0), blocks.groups(along_rows=True)
         block, row, height, column, width = places[:, asks]
         touches = rectangles(blocks.core[block], row, height, column, width, times[asks])
         return replace(touches, group=group)
+
+    def _is_shared_down(self, blocks: Blocks) -> bool:
+        band = self.attention.band
+        is_window = band is not None and band.behind < band.queries - 1
+        is_one_matrix = blocks.tiles.matrices == 1 and blocks.down > 1
+        return self.operand in (KEY, VALUE) and is_one_matrix and not is_window
+
+    def _is_shared_across(self, blocks: Blocks) -> bool:
+        heads = self.attention.heads
+        is_one_head = heads.count == 1 and heads.value.first % TILE == 0
+        is_one_part = blocks.split.columns <= self.attention.step_columns
+        return self.operand == KEY and is_one_head and is_one_part
 
 
 def _tiles_under(first: Ints, count: Ints | int) -> tuple[Ints, Ints]:

@@ -101,8 +101,15 @@ class Panel {
   Panel(Core& core, const AttentionPlan& plan, AttentionOperand operand)
       : Panel(core, plan.fidelity, operand) {
     // Cores above one another read the same tiles, unless a window or their matrices part them.
-    if (plan.starts_at_first_key() && plan.result.matrices == 1) {
+    // Cores side by side read the same keys if each takes some columns of one head in one go.
+    const Schedule& schedule = plan.schedule;
+    if (plan.starts_at_first_key() && plan.result.matrices == 1 &&
+        schedule.block_rows < plan.result.tile_rows) {
       group_ = &core.assignment().same_columns;
+    } else if (operand == kKey && plan.heads.count == 1 &&
+               plan.heads.value.first % kTileSide == 0 &&
+               schedule.block_columns <= schedule.step_columns) {
+      group_ = &core.assignment().same_rows;
     }
   }
 
