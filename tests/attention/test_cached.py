@@ -1,12 +1,17 @@
 """`cache_update` and `cached_attention` give what NumPy gives in f64."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+from xdsl.ir import Block
 
 from meshc.errors import MeshcError
 from meshc.execution import Mode
-from meshc.op_rules import evaluate_op
-from support.caches import Layer, Step
+from meshc.ir.arrays import element_type_of
+from meshc.op_rules import evaluate_op, rule_of
+from meshc_dialects.support import TensorType, to_xdsl
+from support.caches import Layer, Step, entry
 from support.programs import Run
 from support.tile_programs import n150_with
 
@@ -52,6 +57,31 @@ def test_every_shape_in_every_mode(name):
     checked = Step.of(program, inputs)
     check(layer, inputs, checked)
     np.testing.assert_array_equal(Step.of(program, inputs, Mode.NORMAL, threads=3).y, checked.y)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_factor_splits_the_work_exactly(name):
+    layer, positions = CASES[name]
+    inputs, program = layer.inputs(positions), layer.program()
+    arrays = {value: inputs[name] for name, value in program.inputs.items()}
+
+    for op in program.ops():
+        (arrays[op.results[0]],) = evaluate_op(op, arrays)
+        tensors = [arrays[value] for value in (*op.operands, *op.results)]
+        for factor in rule_of(op).factors():
+            pieces = list(map(partial(last_step, factor.size), tensors, factor.places))
+            types = (TensorType(each.shape, element_type_of(each.dtype)) for each in pieces[:-1])
+            operands = Block(arg_types=map(to_xdsl, types)).args
+            (result,) = evaluate_op(op.rebuild(operands), dict(zip(operands, pieces, strict=False)))
+            np.testing.assert_allclose(result, pieces[-1], atol=1e-5)
+
+
+def last_step(size, array, place):
+    if place is None:
+        return array
+    before, after = array.shape[: place.dim], array.shape[place.dim + 1 :]
+    steps = array.reshape(*before, place.outer, size, -1, *after)
+    return steps.take(-1, place.dim + 1).reshape(*before, -1, *after)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -145,6 +175,21 @@ def test_keys_that_a_row_does_not_see_have_no_effect(name):
 
     inputs["k"][is_last] = inputs["v"][is_last] = 1
     assert np.isfinite(Step.of(program, inputs).y).all()
+
+
+@pytest.mark.parametrize(
+    ("layer", "target"),
+    [
+        (Layer(sequences=2, kv_heads=8), "t3000"),
+        (Layer(tokens=32, kv_heads=1, group=8), "t3000"),
+        (Layer(tokens=32, kv_heads=2, group=8), "t3000"),
+    ],
+)
+def test_heads_split_over_chips(layer, target):
+    inputs = layer.inputs([150, 20][: layer.sequences])
+    step = Step.of(layer.lowered(target=target, parallel="tensor"), inputs)
+    check(layer, inputs, step)
+    assert entry(step.stats)["shape"][1] < step.y.shape[1]
 
 
 def test_a_later_sequence_wins_and_a_cache_that_is_not_state_is_copied():

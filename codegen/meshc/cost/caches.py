@@ -1,6 +1,6 @@
 """The work of the ops on caches, which runtime_cpp/ops/cache/ deals to the cores itself.
 
-attention_split.h there explains the words. A pattern takes only the number of cores from blocks.
+attention_split.h there explains the words.
 """
 
 from dataclasses import dataclass, replace
@@ -180,8 +180,14 @@ def attention_split(shape: CachedShape, cores: int, step_rows: int) -> Attention
     return AttentionSplit(shape, cores, step_rows)
 
 
+class _Dealt(Pattern):
+    """It takes only the chip's number of cores from the blocks."""
+
+    follows_blocks = False
+
+
 @dataclass(frozen=True)
-class CachedKeys(Pattern):
+class CachedKeys(_Dealt):
     """The keys or values. Of the cores that need the same ones together, the first asks."""
 
     split: AttentionSplit
@@ -205,7 +211,7 @@ class CachedKeys(Pattern):
 
 
 @dataclass(frozen=True)
-class CachedRows(Pattern):
+class CachedRows(_Dealt):
     """The queries, which each part reads, or the result, whose columns the parts share out."""
 
     split: AttentionSplit
@@ -230,7 +236,7 @@ class CachedRows(Pattern):
 
 
 @dataclass(frozen=True)
-class Sequences(Pattern):
+class Sequences(_Dealt):
     """The users or the positions, of which each of the first cores reads some at a time."""
 
     cores: int
@@ -244,7 +250,7 @@ class Sequences(Pattern):
 
 
 @dataclass(frozen=True)
-class NewRows(Pattern):
+class NewRows(_Dealt):
     """The rows of a cache update, or with `in_cache` their places, from position 0 on."""
 
     cache: tuple[int, ...]
@@ -254,25 +260,23 @@ class NewRows(Pattern):
 
     def touches(self, blocks: Blocks, own: Tiles) -> Touches:
         users, heads, capacity, size = self.cache
-        kept, strips = min(self.tokens, capacity), ceil_div(self.tokens, TILE)
-        by_tiles = kept >= TILE
-        sequence, head, strip = np.indices((self.sequences, heads, ceil_div(kept, TILE))).reshape(
-            3, -1
-        )
+        kept = min(self.tokens, capacity)
+        places = np.indices((self.sequences, heads, ceil_div(kept, TILE)))
+        sequence, head, strip = places.reshape(3, -1)
         matrix = sequence % users * heads + head
-        core = (matrix * strips + strip) % blocks.cores
+        core = (matrix * ceil_div(self.tokens, TILE) + strip) % blocks.cores
+        top = TILE * strip + (matrix * capacity if self.in_cache else sequence * self.tokens)
+        left = 0 * head if self.in_cache else head * size
 
-        if self.in_cache:
-            top = matrix * (ceil_div(capacity, TILE) * TILE if by_tiles else capacity)
-            left = 0 * head
-        else:
-            top, left = sequence * self.tokens, head * size
-
-        if by_tiles:
-            columns = _tiles_under(left, left + size)
-            return rectangles(core, top // TILE + strip, 1, left // TILE, columns)
-        columns = _tiles_under(left, left + size, FACE)
-        return _in_faces(rectangles(core, top, kept, left // FACE, columns), own)
+        # A full strip moves as tiles, and any other as the rows of faces.
+        rows = np.minimum(TILE, kept - TILE * strip)
+        width = np.where(rows == TILE, TILE, FACE)
+        which, count = spread(-(-(left + size) // width) - left // width)
+        column = (left // width * width)[which] + count * width[which]
+        is_tile = rows[which] == TILE
+        values = np.where(is_tile, TILE * TILE, np.minimum(FACE, own.width - column))
+        transfers = np.where(is_tile, 1, rows[which])
+        return Touches(core[which], top[which], column, 1.0 * transfers, 1.0 * values)
 
 
 def _in_faces(touches: Touches, own: Tiles) -> Touches:

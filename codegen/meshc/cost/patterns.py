@@ -6,6 +6,7 @@ Patterns are values, so ops that touch tensors alike share the work of counting 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from math import prod
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from meshc.cost.tiles import Tiles
 
 
 class Pattern(ABC):
+    follows_blocks: ClassVar[bool] = True
+    """False for an op that deals out its own work, whose traffic is the same under every split."""
+
     @abstractmethod
     def touches(self, blocks: Blocks, own: Tiles) -> Touches:
         """`own` is the tensor that is touched, and `blocks` cut the op's result."""
