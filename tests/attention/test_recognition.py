@@ -135,7 +135,7 @@ def test_one_projection_may_hold_queries_keys_and_values(interleaved):
     assert not kinds(check(graph, output)[0]) & MOVES
 
 
-@pytest.mark.parametrize("size", [24, 32, 64, 96])
+@pytest.mark.parametrize("size", [6, 24, 32, 64, 80, 96])
 def test_rotary_embeddings_turn_heads_where_they_stand(size):
     graph = Graph(opset=23)
     angles = random_floats(2, 40, size // 2, scale=3)
@@ -149,8 +149,8 @@ def test_rotary_embeddings_turn_heads_where_they_stand(size):
     output = graph.Attention(query, key, value, q_num_heads=4, kv_num_heads=2, is_causal=1)
 
     program, attention = check(graph, output)
-    assert ("rotary" in kinds(program)) == (size % 32 == 0)
-    assert not kinds(program) & MOVES or size % 32
+    assert "rotary" in kinds(program)
+    assert not kinds(program) & MOVES
     assert attention.heads.group == 2
     assert attention.band.ahead == 0
 
