@@ -1,18 +1,19 @@
 """The ops that a program runs, as the partitioner sees them."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from xdsl.ir import Block, BlockArgument, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from meshc.ir.meshes import joins_shards
 from meshc.ir.program import Program
 from meshc.ir.recipes import is_recipe
 from meshc.ir.regions import enclosing, is_variable, trips_of
+from meshc.ir.traits import overwritten_operand
 from meshc.ir.views import Shape
 from meshc.op_rules import rule_of
 from meshc.op_rules.factors import Factor
@@ -85,13 +86,19 @@ class Node:
 
     trips: int = 1
 
+    copies: int = 1
+    """For how many ops of repeated layers it stands. `trips` includes them."""
+
 
 class Graph:
-    def __init__(self, program: Program, expected: ExpectedPrecision) -> None:
+    def __init__(
+        self, program: Program, expected: ExpectedPrecision, copies: Mapping[Operation, int] = {}
+    ) -> None:
         self.nodes: list[Node] = []
         self.edges: dict[SSAValue, Edge] = {}
+        self._state: set[SSAValue] = set()
         kinds: dict[Hashable, Kind] = {}
-        count_uses = cache(lambda value: sum(1 for _ in value.uses))
+        count_uses = cache(lambda value: sum(copies.get(use.operation, 1) for use in value.uses))
 
         for index, op in enumerate(program.running_ops()):
             weights = {
@@ -100,7 +107,8 @@ class Graph:
                 if is_recipe(operand)
             }
             weights |= {0: 1} if isinstance(op, ops.StateOp) else {}
-            stored = frozenset(at for at, value in enumerate(op.operands) if _is_state(value))
+            stored = frozenset(at for at, value in enumerate(op.operands) if value in self._state)
+            self._state.update(op.results if _gives_state(op, stored) else ())
             is_absorbed, precision = _moves_heads(op), expected.of(op)
             key = (op.name, *op.properties.values(), *op.operand_types, *weights.items(), stored)
             if (kind := kinds.get(key := (*key, is_transfer(op), is_absorbed, precision))) is None:
@@ -108,7 +116,9 @@ class Graph:
                 kind = kinds[key] = Kind(
                     op, rule.shapes, rule.factors(), weights, is_absorbed, precision, stored
                 )
-            self.nodes.append(Node(op, kind, self._connect(index, op, kind), trips_of(op)))
+            count = copies.get(op, 1)
+            trips = count * trips_of(op)
+            self.nodes.append(Node(op, kind, self._connect(index, op, kind, trips), trips, count))
 
     def twin_readers(self) -> Iterator[tuple[Port, Port]]:
         """Pairs of operands by which two functions read one weight."""
@@ -123,7 +133,7 @@ class Graph:
             for first, second in pairwise(by_function.values()):
                 yield from zip(first, second, strict=False)
 
-    def _connect(self, index: int, op: SpecOp, kind: Kind) -> dict[int, Edge]:
+    def _connect(self, index: int, op: SpecOp, kind: Kind, trips: int) -> dict[int, Edge]:
         edges = {}
         for position, operand in enumerate(op.operands):
             if edge := self.edges.get(operand):
@@ -138,17 +148,21 @@ class Graph:
                     Port(index, position),
                     is_virtual,
                     is_variable=is_variable(result),
-                    is_in_variable=isinstance(op, ops.StateOp | ops.LoadOp | ops.StoreOp),
-                    trips=trips_of(op),
+                    is_in_variable=isinstance(op, ops.LoadOp | ops.StoreOp)
+                    or result in self._state,
+                    trips=trips,
                 )
                 edges[position] = self.edges[result] = edge
         return edges
 
 
-def _is_state(value: SSAValue) -> bool:
-    while isinstance(value.owner, ops.LoadOp | ops.ShardingHintOp):
-        value = value.owner.operands[0]
-    return isinstance(value.owner, ops.StateOp)
+def _gives_state(op: SpecOp, stored: frozenset[int]) -> bool:
+    """Whether the result is state, perhaps updated in place. `stored` are the operands that are."""
+    if isinstance(op, ops.LoadOp | ops.ShardingHintOp):
+        return 0 in stored
+    if isinstance(op, ops.StateOp | ops.VariableOp):
+        return isinstance(op, ops.StateOp)
+    return bool(stored) and overwritten_operand(op) in stored
 
 
 def _joins_heads(op: SpecOp) -> bool:

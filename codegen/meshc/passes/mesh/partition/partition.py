@@ -155,7 +155,7 @@ class _Trials:
             self.done.append(self.planner.attempt(arrangement))
 
     def fits(self, trial: Trial) -> bool:
-        return trial.dram_bytes <= self.planner.capacity
+        return self.planner.is_fixed or trial.dram_bytes <= self.planner.capacity
 
     @property
     def best(self) -> Trial:

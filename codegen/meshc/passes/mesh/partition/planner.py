@@ -1,13 +1,17 @@
 """Tries arrangements of chips on a program, and then splits it over the best one."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from math import prod
 
+from xdsl.ir import Operation
+
 from meshc.ir.program import Program
 from meshc.passes.mesh.hints import hints_in
 from meshc.passes.mesh.partition import strategies
+from meshc.passes.mesh.partition.abridging import leave_out, stand_ins
 from meshc.passes.mesh.partition.arrangements import Arrangement
 from meshc.passes.mesh.partition.costs import Costs
 from meshc.passes.mesh.partition.device import Device
@@ -47,26 +51,53 @@ class _Stage:
     """The model's own ops. The others were added along earlier axes."""
 
     expected: ExpectedPrecision
+    copies: Mapping[Operation, int] = field(default_factory=dict)
+    """For the ops that stand for those of other layers, for how many in all."""
+
     graph: Graph = field(init=False)
 
     def __post_init__(self) -> None:
-        self.graph = Graph(self.program, self.expected)
+        self.graph = Graph(self.program, self.expected, self.copies)
 
     def split(self, choice: Choice, arrangement: Arrangement, axis: int) -> "_Stage":
         heirs = rewrite(self.program, self.graph, choice, arrangement.groups(axis))
-        pairs = zip(self.graph.nodes, heirs, strict=True)
+        pairs = list(zip(self.graph.nodes, heirs, strict=True))
         names = {heir: self.names[node.op] for node, heir in pairs if node.op in self.names}
-        return _Stage(self.program, names, self.expected)
+
+        # A reshard counts as often as the op ahead of it.
+        copies: dict[Operation, int] = {heir: node.copies for node, heir in pairs}
+        count = 1
+        for op in self.program.running_ops():
+            count = copies.setdefault(op, count)
+        return _Stage(self.program, names, self.expected, copies)
 
     def copy(self, choice: Choice) -> tuple["_Stage", Choice]:
-        program = Program(self.program.module.clone(), self.program.store)
-        pairs = zip(self.graph.nodes, program.running_ops(), strict=True)
+        program, sequence = self._cloned()
+        pairs = list(zip(self.graph.nodes, sequence, strict=True))
         names = {op: self.names[node.op] for node, op in pairs if node.op in self.names}
-        copy = _Stage(program, names, self.expected)
+        copy = _Stage(program, names, self.expected, {op: node.copies for node, op in pairs})
         edges = dict(zip(self.graph.edges.values(), copy.graph.edges.values(), strict=True))
         return copy, replace(
             choice, shared={edges[e]: sharding for e, sharding in choice.shared.items()}
         )
+
+    def abridged(self) -> tuple["_Stage", dict[str, str]]:
+        """With few of the repeated layers. Also gives who stands for each op that is gone."""
+        if not (gone := stand_ins(self.graph)):
+            return self, {}
+
+        program, sequence = self._cloned()
+        leave_out(program, sequence, gone)
+
+        named = {i: self.names[n.op] for i, n in enumerate(self.graph.nodes) if n.op in self.names}
+        names = {sequence[index]: name for index, name in named.items() if index not in gone}
+        copies = {sequence[index]: 1 + count for index, count in Counter(gone.values()).items()}
+        likes = {named[index]: named[stays] for index, stays in gone.items() if index in named}
+        return _Stage(program, names, self.expected, dict(copies.items())), likes
+
+    def _cloned(self) -> tuple[Program, list[SpecOp]]:
+        program = Program(self.program.module.clone(), self.program.store)
+        return program, program.running_ops()
 
 
 class Planner:
@@ -81,11 +112,16 @@ class Planner:
 
         names = plan_names(op for op in program.running_ops() if op.results and not is_transfer(op))
         self.start = _Stage(program, names, device.expected)
-        self._first_op_shardings = cache(lambda chips: OpShardings(self.start.graph, chips))
+        self._first_op_shardings = cache(OpShardings)
 
         given = program.planning.given.mesh
         matched = match_decisions(given.ops, names, program.functions[0].node_of) if given else {}
         self.given = {names[op]: decision for op, decision in matched.items()}
+
+        self._abridged, self._likes = (self.start, {}) if self.given else self.start.abridged()
+
+        self.is_fixed = strategy == Strategy.TENSOR and strategies.has_caches(self.start.graph)
+        """Whether the split ignores memory, and so stays the same for caches of any capacity."""
 
     @property
     def batch(self) -> int:
@@ -95,16 +131,17 @@ class Planner:
 
     def attempt(self, arrangement: Arrangement) -> Trial:
         """Settles one axis after another. Each splits what the ones before it left on a chip."""
-        stage = self.start
+        stage = self._abridged
         words: dict[str, tuple[str, ...]] = dict.fromkeys(stage.names.values(), ())
 
         for axis in range(len(arrangement.shape)):
             _, allowed = self._op_shardings(stage, arrangement, axis, self.given)
-            allowed = self._by_strategy(stage, allowed, arrangement.shape[axis])
+            allowed = self._by_strategy(stage, allowed, arrangement, axis)
             search = Search(stage.graph, allowed, self._costs(arrangement, axis))
 
             later = arrangement.shape[axis + 1 :]
-            choice = search.fastest_within(self.capacity * prod(later))
+            room = self.capacity * prod(later)
+            choice = search.fastest() if self.is_fixed else search.fastest_within(room)
             for node, op_sharding in zip(stage.graph.nodes, choice.op_shardings, strict=True):
                 if node.op in stage.names:
                     words[stage.names[node.op]] += (op_sharding.word,)
@@ -112,6 +149,8 @@ class Planner:
             if later:
                 stage, choice = stage.copy(choice) if axis == 0 else (stage, choice)
                 stage = stage.split(choice, arrangement, axis)
+
+        words |= {name: words[like] for name, like in self._likes.items()}
         return Trial(arrangement, words, choice.ns, choice.dram_bytes)
 
     def carry_out(self, trial: Trial) -> dict[str, MeshDecision]:
@@ -177,8 +216,8 @@ class Planner:
         """Those of each node, and those of them that the decisions leave."""
         chips = arrangement.shape[axis]
         op_shardings = (
-            self._first_op_shardings(chips)
-            if stage is self.start
+            self._first_op_shardings(stage.graph, chips)
+            if axis == 0
             else OpShardings(stage.graph, chips)
         )
         every = (
@@ -191,16 +230,18 @@ class Planner:
         return every, strategies.as_planned(stage.graph, op_shardings, every, planned, axis)
 
     def _by_strategy(
-        self, stage: _Stage, allowed: list[list[OpSharding]], chips: int
+        self, stage: _Stage, allowed: list[list[OpSharding]], arrangement: Arrangement, axis: int
     ) -> list[list[OpSharding]]:
         if self.is_annotated:
             return strategies.by_propagation(stage.graph, allowed, {}, stage.names)
         if self.strategy == Strategy.DATA:
             inputs = strategies.batched_inputs(stage.graph, list(stage.program.inputs.values()))
-            seeds = strategies.batch_splits(inputs, chips)
+            seeds = strategies.batch_splits(inputs, arrangement.shape[axis])
             return strategies.by_propagation(stage.graph, allowed, seeds, stage.names)
         if self.strategy == Strategy.TENSOR:
-            return strategies.tensor_parallel(stage.graph, allowed)
+            allowed = strategies.tensor_parallel(stage.graph, allowed)
+            if self.is_fixed and axis == 0:
+                return strategies.by_columns_then_rows(stage.graph, allowed)
         return allowed
 
 

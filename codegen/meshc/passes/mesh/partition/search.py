@@ -56,7 +56,7 @@ class Search:
             for n, op_shardings in nodes
         ]
         self._bytes = [
-            np.array([costs.weight_bytes(n.kind, w) for w in op_shardings])
+            n.copies * np.array([costs.weight_bytes(n.kind, w) for w in op_shardings])
             for n, op_shardings in nodes
         ]
 

@@ -5,6 +5,8 @@ from enum import StrEnum
 from functools import cache
 
 from meshc.errors import choice_among, did_you_mean
+from meshc.ir.regions import VARIABLE_OPS
+from meshc.ir.traits import overwritten_operand
 from meshc.op_rules import rule_of
 from meshc.passes.mesh.partition.graph import Edge, Graph, Kind, Node, is_transfer
 from meshc.passes.mesh.partition.op_shardings import OpSharding, OpShardings
@@ -84,12 +86,50 @@ def _splits_enough(kind: Kind, op_sharding: OpSharding) -> bool:
         weights = [at for at in (1, 0) if at in stored] or [1] * (len(kind.shapes[1]) == 2)
         return not weights or op_sharding.shardings[weights[0]] is not None
 
+    if _updates_cache(kind) or _reads_cache(kind):
+        return all(op_sharding.shardings[at] is not None for at in kind.stored)
+
     searched = [factor for factor in kind.factors if factor.needs_position]
     if not searched or searched[0].size < LEAST_VOCABULARY:
         return True
     if rule.table is not None:
         return 0 not in stored or op_sharding.shardings[0] is not None
     return op_sharding.factor == searched[0]
+
+
+def has_caches(graph: Graph) -> bool:
+    """Whether a layer other than a product reads state, as attention reads its keys and values."""
+    return any(map(_reads_cache, {node.kind for node in graph.nodes}))
+
+
+def _reads_cache(kind: Kind) -> bool:
+    rule = rule_of(kind.op)
+    return bool(kind.stored) and rule.mma_operands > 0 and not rule.takes_weight
+
+
+def _updates_cache(kind: Kind) -> bool:
+    return not isinstance(kind.op, VARIABLE_OPS) and overwritten_operand(kind.op) in kind.stored
+
+
+def by_columns_then_rows(
+    graph: Graph, allowed: Sequence[list[OpSharding]]
+) -> list[list[OpSharding]]:
+    """Megatron's plan: a product splits its weight's columns, and the next one its rows."""
+    in_columns: set[Edge] = set()
+    narrowed = []
+    for node, op_shardings in zip(graph.nodes, allowed, strict=True):
+        rule, operands = rule_of(node.op), len(node.op.operands)
+        if not rule.takes_weight:
+            follows = not (in_columns.isdisjoint(node.edges.values()) or rule.needs_whole_rows)
+            gives_columns, own = follows or _reads_cache(node.kind), op_shardings
+        elif gives_columns := node.edges.get(0) not in in_columns:
+            own = [each for each in op_shardings if each.shardings[0] is None]
+        else:
+            own = [each for each in op_shardings if each.reduces]
+
+        narrowed.append(own or op_shardings)
+        in_columns.update(e for at, e in node.edges.items() if gives_columns and at >= operands)
+    return narrowed
 
 
 def as_planned(
