@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from meshc.ir.passes import Pass
 from meshc.ir.program import Program
-from meshc.passes.graph.attention import bands, guards, heads, recognition, rotations
+from meshc.passes.graph.attention import bands, groups, guards, heads, recognition, rotations
 from meshc.passes.graph.cleanup import Cse
 from meshc.passes.graph.merging import MergeMovement
 from meshc.passes.graph.rewriting import rewrite, rewrite_once
@@ -24,15 +24,16 @@ class RecogniseAttention(Pass):
 
 @dataclass(frozen=True)
 class SpecialiseAttention(Pass):
-    """Turns constant masks into bands, and reads heads in place from their projections.
+    """Stacks grouped queries, turns constant masks into bands, and reads heads in place.
 
-    The op's factors tell of neither, so this follows the passes that cut ops into pieces.
+    The op's factors tell of none of that, so this follows the passes that cut ops into pieces.
     """
 
     name = "specialise-attention"
 
     def run(self, program: Program) -> None:
         if any(isinstance(op, ops.AttentionOp) for op in program.ops()):
+            rewrite_once(program, groups.rules)
             rewrite(program, bands.band_rules())
             rewrite_once(program, heads.rules)
             MergeMovement().run(program)
