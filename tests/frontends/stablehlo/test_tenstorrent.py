@@ -56,6 +56,12 @@ def up_to_position(user, _, key):
 CALLS = [
     (
         SDPA,
+        'is_causal = "False", has_attention_sink = "True"',
+        [QUERY, KEY, VALUE, ROW[:4, None].repeat(32, 1)],
+        fused.attention(QUERY, KEY, VALUE, sink=ROW),
+    ),
+    (
+        SDPA,
         'is_causal = "True", scale = "0.25"',
         [QUERY, KEY, VALUE],
         fused.attention(QUERY, KEY, VALUE, lambda _, i, j: j <= i, scale=0.25),
@@ -158,15 +164,32 @@ def test_the_cases_reach_every_lowering():
     )
 
 
-def test_a_constraint_splits_the_program(tmp_path):
+def sharded(place, axis):
+    """A module whose mesh is a string, as is the sharding of its argument or of a constraint."""
+    sharding = f'xla.sdy.sharding = "#sdy.sharding<@mesh, [{{\\22{axis}\\22}}, {{}}]>"'
+    own = {place: f"mhlo.frontend_attributes = {{{sharding}}}"}
+    mesh, type = r'xla.sdy.meshes = "{mesh = #sdy.mesh<[\22x\22=2]>}"', "tensor<64x64xf32>"
+    call = f"stablehlo.custom_call @tt.sharding_constraint(%x) {{{own.get('constraint')}}}"
+    first = f"{call} : ({type}) -> {type}" if "constraint" in own else f"stablehlo.abs %x : {type}"
+    return f"""
+    module attributes {{mhlo.frontend_attributes = {{{mesh}}}}} {{
+      func.func @main(%x: {type} {{{own.get("argument", "")}}}) -> {type} {{
+        %0 = {first}
+        %1 = stablehlo.abs %0 : {type}
+        return %1 : {type}
+      }}
+    }}"""
+
+
+@pytest.mark.parametrize(("place", "axis"), [("argument", "x"), ("constraint", "mesh_idx_0")])
+def test_a_sharding_in_a_string_splits_the_program(place, axis, tmp_path):
+    program = meshc.compile(saved(tmp_path, sharded(place, axis)), target="t3000")
     x = floats(64, 64)
-    sharding = 'xla.sdy.sharding = "#sdy.sharding_per_value<[<@mesh, [{\\"x\\"}, {}]>]>"'
-    body = custom_call("tt.sharding_constraint", sharding, [x], [x])
-    body += "\n%y = stablehlo.abs %r0 : tensor<64x64xf32>"
-    text = 'sdy.mesh @mesh = <["x"=2]>\n' + function(body, [x], [x], "%y")
-    program = meshc.compile(saved(tmp_path, text), target="t3000")
     np.testing.assert_array_equal(program(x)["out0"], abs(x))
     assert len(program.stats["chips"]) == 2
+
+    with pytest.raises(MeshcError, match="has no axis 'y'"):
+        meshc.compile(saved(tmp_path, sharded(place, "y")))
 
 
 MARKED = """

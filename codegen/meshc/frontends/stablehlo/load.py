@@ -23,6 +23,7 @@ from meshc.frontends.stablehlo.meshes import Mesh, implied_mesh
 from meshc.frontends.stablehlo.node import kind_of
 from meshc.frontends.stablehlo.paths import result_paths, unlike
 from meshc.frontends.stablehlo.refinement import with_static_shapes
+from meshc.frontends.stablehlo.sharding_strings import adopt_sharding_strings
 from meshc.frontends.stablehlo.shardings import check_groups, hinted, port_annotation
 from meshc.frontends.stablehlo.source import new_context, read_module
 from meshc.frontends.stablehlo.structure import (
@@ -50,6 +51,7 @@ def load_stablehlo(
 ) -> Program:
     with new_context(), ir.Location.unknown(), np.errstate(all="ignore"):
         module, inputs = read_static_module(model, dims, sample_inputs, entry)
+        adopt_sharding_strings(module)
         expand_derived_ops(module)
         program = _import_module(module, inputs, unroll=unroll)
 

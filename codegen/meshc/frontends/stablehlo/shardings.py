@@ -66,21 +66,6 @@ def hinted(x: Tensor, annotation: ir.Attribute | None, module: ir.Module) -> Ten
     return Tensor(x.builder, x.builder.emit(hint), x.dtype)
 
 
-def hinted_by_text(x: Tensor, text: str, module: ir.Module) -> Tensor:
-    """The same for an annotation that is written as a string, unless its mesh is unknown."""
-    annotation = ir.Attribute.parse(text)
-    if sdy.TensorShardingPerValueAttr.isinstance(annotation):
-        (annotation,) = sdy.TensorShardingPerValueAttr(annotation).shardings
-    if not sdy.TensorShardingAttr.isinstance(annotation):
-        raise ValueError(f"{text} is not a sharding")
-
-    mesh = sdy.TensorShardingAttr(annotation).mesh_or_ref
-    is_named = isinstance(mesh, ir.FlatSymbolRefAttr)
-    if is_named and mesh.value not in ir.SymbolTable(module.operation):
-        return x
-    return hinted(x, annotation, module)
-
-
 def port_annotation(function: ir.Operation, side: str, index: int) -> ir.Attribute | None:
     """The sharding of an argument or a result, as `side` is "arg" or "res", if it has one."""
     listed = function.attributes.get(f"{side}_attrs")

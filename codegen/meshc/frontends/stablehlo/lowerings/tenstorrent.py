@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from jaxlib.mlir import ir
-
 from meshc.frontends.common import functions as fn
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.common.tenstorrent import caches, layers
@@ -14,7 +12,8 @@ from meshc.frontends.stablehlo.lowerings.control_flow import call
 from meshc.frontends.stablehlo.marks import FRONTEND_ATTRIBUTES
 from meshc.frontends.stablehlo.node import Node, lowers
 from meshc.frontends.stablehlo.settings import Settings
-from meshc.frontends.stablehlo.shardings import hinted_by_text
+from meshc.frontends.stablehlo.sharding_strings import SHARDING, sharding_from
+from meshc.frontends.stablehlo.shardings import hinted
 from meshc_dialects import meshc as ops
 
 CACHE_WRITERS = tuple(
@@ -34,7 +33,7 @@ def lowers_with_settings(*kinds: str) -> Callable[[_Lowering], _Lowering]:
 
     def register(lowering: _Lowering) -> _Lowering:
         def lower(node: Node) -> list[Tensor]:
-            holder = next((node.attribute(name) for name in _HOLDERS if node.has(name)), {})
+            holder: object = next((node.attribute(name) for name in _HOLDERS if node.has(name)), {})
             lowered = lowering(node, Settings(holder))
             results = [lowered] if isinstance(lowered, Tensor) else lowered
             pairs = zip(results, node.op.results, strict=True)
@@ -133,10 +132,11 @@ def _present(settings: Settings, operands: Sequence[Tensor], *names: str) -> lis
     "tenstorrent.scaled_dot_product_attention", "@tt.scaled_dot_product_attention"
 )
 def attention(node: Node, settings: Settings) -> Tensor:
-    query, key, value, *masks = node.operands
-    if len(masks) > 1:
-        raise ValueError("it takes at most 4 operands")
-    return attention_of(settings, masks[0] if masks else None).prefill(query, key, value)
+    query, key, value, *rest = node.operands
+    if len(rest) == 1 and not settings.flag("has_attention_sink"):
+        return attention_of(settings, rest[0]).prefill(query, key, value)
+    mask, sink = _present(settings, rest, "attention_mask", "attention_sink")
+    return attention_of(settings, mask, sink).prefill(query, key, value)
 
 
 @lowers_with_settings("@tt.scaled_dot_product_attention_decode")
@@ -194,7 +194,5 @@ def paged_fill_cache(node: Node, _: Settings) -> Tensor:
 
 @lowers_with_settings("@tt.sharding_constraint")
 def sharding_constraint(node: Node, settings: Settings) -> Tensor:
-    try:
-        return hinted_by_text(node[0], settings.text("xla.sdy.sharding"), node.scope.module)
-    except ir.MLIRError:
-        raise ValueError("its xla.sdy.sharding is not a sharding of Shardy's") from None
+    module = node.scope.module
+    return hinted(node[0], sharding_from(settings.text(SHARDING), module), module)
