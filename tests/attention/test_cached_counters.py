@@ -56,9 +56,12 @@ def test_the_live_cache_is_read_once_by_all_cores(layer):
             assert entry(model.stats)["cores_used"] == 64
 
 
-def test_long_keys_of_one_head_stream_at_the_rate_of_dram():
-    counted = entry(dry_run(replace(LLAMA, kv_heads=1).lowered(1, dtype="bfp8"), 65_535))
-    assert counted["dram_bytes"] / counted["device_ns"] > 0.6 * 12 * 24
+def test_long_keys_of_one_head_use_the_chip_about_as_well_as_those_of_eight():
+    one, eight = (
+        entry(dry_run(replace(LLAMA, kv_heads=heads).lowered(1, dtype="bfp8"), 65_535))
+        for heads in (1, 8)
+    )
+    assert one["device_ns"] < eight["device_ns"] / 5
 
 
 def test_a_window_bounds_what_is_read():

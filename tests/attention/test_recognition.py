@@ -21,6 +21,7 @@ from support.attention import (
     run,
 )
 from support.models import assert_matches, random_floats
+from support.traffic import dry_statistics
 
 MOVES = {"transpose", "rearrange", "slice", "broadcast", "concat"}
 CAUSAL = band(70, 70)
@@ -121,6 +122,23 @@ def test_grouped_heads_of_a_cache_are_not_repeated():
     program, attention = check(graph, graph.Attention(query, key, value))
     assert not kinds(program) & MOVES
     assert attention.heads is None
+
+
+@pytest.mark.parametrize(
+    ("queries", "mask", "level"),
+    [(1, (2, 1, 1, 300), 2), (1, (1, 6, 1, 300), 1), (3, (3, 300), 2), (3, (2, 6, 3, 1), 1)],
+)
+def test_few_grouped_queries_read_their_cache_once(queries, mask, level):
+    graph = Graph(opset=23)
+    query = graph.random(2, 6, queries, 64)
+    key, value = (graph.random(2, 2, 300, 64) for _ in "kv")
+    bias = graph.Expand(graph.random(*mask), [1, 1, 1, 300])
+    output = graph.Attention(query, key, value, bias)
+    check(graph, output, level=level)
+
+    stats = dry_statistics(graph.model(output), resident=(key, value), level=level)
+    (counted,) = (op for op in stats["ops"] if op["op"] == "attention")
+    assert counted["dram_bytes"] == 2 * (2 * 2 * 320 * 64 * 4)
 
 
 @pytest.mark.parametrize("interleaved", [False, True])
