@@ -42,13 +42,23 @@ class Banks:
         rules = [self._rule(layout, chip) for layout in layouts]
         self._height, self._width, self._line = np.array([rule[:3] for rule in rules]).T[..., None]
         self._count = np.array([[len(rule[3])] for rule in rules])
-        self._start = np.cumsum(self._count)[:, None] - self._count
-        self._endpoints = np.concatenate([rule[3] for rule in rules])
+
+        # Each layout's endpoints stand twice, so that the sum of two positions needs no wrapping.
+        self._start = 2 * (np.cumsum(self._count)[:, None] - self._count)
+        self._endpoints = np.concatenate([rule[3] for rule in rules for _ in range(2)])
 
     def endpoints(self, row: Ints, column: Ints) -> Ints:
         """For each layout and tile, or value if untiled: the cores, DRAM's banks, the host."""
-        position = row // self._height * self._line + column // self._width
-        endpoints: Ints = self._endpoints[self._start + position % self._count]
+        if self.is_tiled and len(row) > self.tiles.rows + self.tiles.columns:
+            # Dividing is slow, so it is done once for each row and each column.
+            down = np.arange(self.tiles.rows) // self._height * self._line % self._count
+            across = np.arange(self.tiles.columns) // self._width % self._count
+            position = (down + self._start).take(row, axis=1, mode="clip")
+            position += across.take(column, axis=1, mode="clip")
+        else:
+            position = row // self._height * self._line + column // self._width
+            position = self._start + position % self._count
+        endpoints: Ints = self._endpoints.take(position)
         return endpoints
 
     def _rule(self, layout: TileLayout, chip: Chip) -> tuple[int, int, int, Ints]:
@@ -101,6 +111,7 @@ class Network:
         nodes = [(x, y) for y in chip.core_ys for x in chip.core_xs]
         nodes += [(node.x, node.y) for node in (*chip.dram_banks, chip.pcie)]
         self._x, self._y = np.array(nodes).T
+        self._ring_x, self._ring_y = _ring(self.columns), _ring(self.rows)
 
         sizes = [self.cores, self.cores, 2 * self.rows * self.columns, self.banks, 1]
         self.size = sum(sizes)
@@ -121,37 +132,47 @@ class Network:
             matrix, within = np.divmod(row, max(1, banks.tiles.matrix_height))
             row, column = matrix * banks.tiles.rows_per_matrix + within // TILE, column // TILE
 
-        source = banks.endpoints(row, column)
-        count = touches.count * (always_moves | (source != touches.core))
+        core, source = touches.core, banks.endpoints(row, column)
+        count = touches.count * (always_moves | (source != core))
         share = 1.0 if touches.piece is None else touches.piece / TILE**2
         size = count * (share * banks.tile_bytes)
 
-        moved = _totals(touches.core, size, self.cores)
-        links = self._links(touches, source, size, moved[0])
-        memories = _totals(source, size, len(self._x))[:, self.cores :]
-        return np.hstack([_totals(touches.core, count, self.cores), moved, links, memories])
-
-    def routes_from_banks(self) -> Floats:
-        bank, core = np.divmod(np.arange(self.banks * self.cores)[:, None], self.cores)
-        links = self._routes(self.cores + bank, self._x[core], self._y[core], np.ones(core.shape))
-        return links.reshape(self.banks, self.cores, -1)
-
-    def _links(self, touches: Touches, source: Ints, size: Floats, asked: Floats) -> Floats:
+        # A multicast first goes to the top-left corner of its rectangle.
         xs, ys = self._x[: self.cores], self._y[: self.cores]
-        tree = None
         if touches.group is not None:
             corners = [self._x[touches.group], self._y[touches.group]]
             xs, ys = (side.min(axis=1) for side in corners)
-            tree = self._branches(asked, xs, ys, *(side.max(axis=1) for side in corners))
 
-        links = self._routes(source, xs[touches.core], ys[touches.core], size)
-        return links if tree is None else links + tree
+        sent = _totals(source * self.columns + xs[core], size, len(self._x), self.columns)
+        received = _totals(self._y[source] + core * self.rows, size, self.cores, self.rows)
+        moved, memories = received.sum(axis=2), sent[:, self.cores :].sum(axis=2)
 
-    def _routes(self, source: Ints, x: Ints, y: Ints, size: Floats) -> Floats:
-        """A transfer runs along the source's row and then down the destination's column."""
-        from_x, from_y = self._x[source], self._y[source]
-        along_x = _around(from_y, from_x, x, size, self.rows, self.columns)
-        along_y = _around(x, from_y, y, size, self.columns, self.rows)
+        links = self._routes(sent, received, xs, ys)
+        if touches.group is not None:
+            links += self._branches(moved[0], xs, ys, *(side.max(axis=1) for side in corners))
+        transfers = moved / banks.tile_bytes
+        if touches.piece is not None:
+            transfers = _totals(core, count, self.cores, 1)[..., 0]
+        return np.hstack([transfers, moved, links, memories])
+
+    def routes_from_bank(self, bank: int) -> Floats:
+        """By core and link: 1 if the core's reads from the bank cross the link."""
+        core, source = np.arange(self.cores), self.cores + bank
+        x, y = self._x[core], self._y[core]
+        along_x = np.zeros((self.cores, self.rows, self.columns))
+        along_y = np.zeros((self.cores, self.columns, self.rows))
+        along_x[core, self._y[source]] = self._ring_x[self._x[source], x]
+        along_y[core, x] = self._ring_y[self._y[source], y]
+        return np.hstack([along_x.reshape(self.cores, -1), along_y.reshape(self.cores, -1)])
+
+    def _routes(self, sent: Floats, received: Floats, xs: Ints, ys: Ints) -> Floats:
+        """A transfer runs along the source's row and then down the destination's column.
+
+        For each layout, `sent` has the bytes by source and by the destination's column, and
+        `received` by core and by the source's row.
+        """
+        along_x = _on_rings(sent, self._ring_x[self._x], self._y, self.rows)
+        along_y = _on_rings(received, self._ring_y.swapaxes(0, 1)[ys], xs, self.columns)
         return np.hstack([along_x, along_y])
 
     def _branches(self, size: Floats, left: Ints, top: Ints, right: Ints, bottom: Ints) -> Floats:
@@ -167,23 +188,33 @@ class Network:
 @lru_cache(maxsize=8)
 def routes_from_banks(chip: Chip) -> Floats:
     """By DRAM bank, core and link: 1 if the core's reads from the bank cross the link."""
-    return Network(chip).routes_from_banks()
+    network = Network(chip)
+    return np.stack([network.routes_from_bank(bank) for bank in range(network.banks)])
 
 
-def _around(line: Ints, start: Ints, end: Ints, size: Floats, lines: int, length: int) -> Floats:
-    """The load on each link of some one-way rings. Each is unrolled twice, so no route wraps."""
-    base, bins = line * (2 * length), lines * 2 * length
-    rises = _totals(base + start, size, bins)
-    falls = _totals(base + end + length * (end < start), size, bins)
-    loads = np.cumsum((rises - falls).reshape(len(size), lines, 2 * length), axis=-1)
-    return (loads[..., :length] + loads[..., length:]).reshape(len(size), -1)
+def _ring(length: int) -> Floats:
+    """By start, end and link of a one-way ring: 1 if the way crosses the link."""
+    start, end, link = np.ix_(*[np.arange(length)] * 3)
+    return ((link - start) % length < (end - start) % length).astype(np.float64)
 
 
-def _totals(index: Ints, amounts: Floats, bins: int) -> Floats:
-    """Adds up each row of amounts by index."""
-    rows = len(amounts)
+def _on_rings(amounts: Floats, ways: Floats, ring: Ints, rings: int) -> Floats:
+    """The load on each link of some rings, by layout.
+
+    Each endpoint uses one ring, and has an amount and a way for each place on it. Whole bytes add
+    up exactly, so the order in which BLAS sums them cannot sway a plan.
+    """
+    loads = np.rint(amounts).swapaxes(0, 1) @ ways
+    totals = np.eye(rings)[ring].T @ loads.reshape(len(ring), -1)
+    return totals.reshape(rings, len(amounts), -1).swapaxes(0, 1).reshape(len(amounts), -1)
+
+
+def _totals(index: Ints, amounts: Floats, height: int, width: int) -> Floats:
+    """Adds up each row of amounts in a matrix of its own, by the index into that."""
+    rows, bins = len(amounts), height * width
     flat = (index + np.arange(0, rows * bins, bins)[:, None]).ravel()
-    return np.bincount(flat, amounts.ravel(), rows * bins).reshape(rows, bins).astype(np.float64)
+    totals = np.bincount(flat, amounts.ravel(), rows * bins)
+    return totals.astype(np.float64, copy=False).reshape(rows, height, width)
 
 
 def _row_by_row(touches: Touches, banks: Banks) -> Touches:

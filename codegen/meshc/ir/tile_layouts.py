@@ -1,6 +1,7 @@
 """Builds, measures and spells the layouts of tile targets."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from xdsl.ir import SSAValue
 
@@ -47,12 +48,14 @@ def usable_l1(chip: Chip) -> int:
     return chip.l1_bytes - chip.l1_reserved_bytes
 
 
+@lru_cache(maxsize=4096)
 def bytes_per_bank(type: TensorType, layout: TileLayout, chip: Chip) -> int:
     if layout.space == MemorySpace.Host:
         return 0
     return ops.bytes_per_bank(type.shape, type.element, layout, chip)
 
 
+@lru_cache(maxsize=4096)
 def interleaved(layout: TileLayout, space: MemorySpace) -> TileLayout:
     """The same pages, dealt round the banks of a device memory."""
     return replace(layout, space=space, memory=TensorMemoryLayout.Interleaved, shard=None)

@@ -1,10 +1,13 @@
 """What the layout passes read from an op's entry in the spec, whoever wrote that spec."""
 
+from functools import lru_cache
+
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import OperandConstraint, TileLayout
 from meshc_dialects.support import SpecOp, TensorDefinition
 
 
+@lru_cache(maxsize=4096)
 def accepts(allowed: OperandConstraint, layout: TileLayout) -> bool:
     return ops.requirements(layout) in allowed
 

@@ -124,7 +124,7 @@ class _Planner:
 
     def _best(self, start: Choice, so_far: Choice) -> Choice:
         """The best choice of a search. Only one that is sure to be faster replaces the start."""
-        self.search = Search(self.problem, start, self.given.fixed, self._progress())
+        self.search = Search(self.problem, start, self.given.fixed, self._progress(), self.search)
         choices = [so_far, self.search.rescheduled(start), *self.search.choices()]
         choices = [
             self._with_plain_copies(each) for each in choices if self.given.is_followed(each)

@@ -24,7 +24,7 @@ from meshc.passes.tile.memory.refusals import (
     weights_too_large,
 )
 from meshc.passes.tile.memory.slots import Slot, place_slots, shared_slots
-from meshc.passes.tile.schedules.schedule_ops import runs_on_cores, schedule_within, working_bytes
+from meshc.passes.tile.schedules.schedule_ops import Sizing, runs_on_cores, working_bytes
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import Chip, MemoryPlan, MemorySpace, Schedule
 from meshc_dialects.support import SpecOp
@@ -48,7 +48,7 @@ class PlanMemory(Pass):
             at: Turn(op, schedule_of(op)) for at, op in enumerate(sequence) if runs_on_cores(op)
         }
 
-        allocation = Allocation(turns, buffers, chip)
+        allocation = Allocation(turns, buffers, chip, Sizing({}))
         for buffer in allocation.spilled:
             buffer.move_to(interleaved(buffer.layout, MemorySpace.Dram))
         for op, schedule in allocation.schedules.items():
@@ -92,9 +92,11 @@ class Allocation:
     and shrinks nothing more, so a saved plan gives the same program.
     """
 
-    def __init__(self, turns: Mapping[int, Turn], buffers: Sequence[Buffer], chip: Chip) -> None:
-        self._turns, self._chip = turns, chip
-        l1 = _plan_l1(turns, _in(MemorySpace.L1, buffers), chip)
+    def __init__(
+        self, turns: Mapping[int, Turn], buffers: Sequence[Buffer], chip: Chip, sizing: Sizing
+    ) -> None:
+        self._turns, self._chip, self._sizing = turns, chip, sizing
+        l1 = _plan_l1(turns, _in(MemorySpace.L1, buffers), chip, sizing)
         self.spilled, self.schedules = l1.spilled, l1.schedules
 
         self.room = l1.room
@@ -123,7 +125,7 @@ class Allocation:
         base = self.weight_bytes + self.state_bytes
 
         room = {
-            at: l1_capacity(chip) - working_bytes(op, self.schedules[op])
+            at: l1_capacity(chip) - self._sizing.working_bytes(op, self.schedules[op])
             for at, (op, _) in self._turns.items()
         }
         if spans := self._place_again(MemorySpace.L1, slots, room):
@@ -156,14 +158,16 @@ def footprint(buffer: Buffer, chip: Chip) -> int:
     return ops.round_up(buffer.bytes_per_bank(chip), _granule(chip))
 
 
-def _plan_l1(turns: Mapping[int, Turn], wishes: Sequence[Buffer], chip: Chip) -> "_L1Plan":
+def _plan_l1(
+    turns: Mapping[int, Turn], wishes: Sequence[Buffer], chip: Chip, sizing: Sizing
+) -> "_L1Plan":
     """Allocates L1 again and again until nothing more spills, since a spill may leave a hole."""
     spilled: set[Buffer] = set()
     while True:
         try:
-            plan = _L1Plan(turns, wishes, chip, spilled)
+            plan = _L1Plan(turns, wishes, chip, sizing, spilled)
         except OutOfMemory:
-            plan = _L1Plan(turns, wishes, chip, spilled | _in_the_way(wishes))
+            plan = _L1Plan(turns, wishes, chip, sizing, spilled | _in_the_way(wishes))
         if plan.spilled == spilled:
             return plan
         spilled = plan.spilled
@@ -194,9 +198,10 @@ class _L1Plan:
         turns: Mapping[int, Turn],
         buffers: Sequence[Buffer],
         chip: Chip,
+        sizing: Sizing,
         spilled: Iterable[Buffer],
     ) -> None:
-        self.chip = chip
+        self.chip, self.sizing = chip, sizing
         self.capacity = l1_capacity(chip)
         self.heap: Heap[Buffer] = Heap()
 
@@ -226,12 +231,12 @@ class _L1Plan:
     def _fit(
         self, op: SpecOp, schedule: Schedule, position: int, results: Sequence[Buffer]
     ) -> None:
-        wanted = working_bytes(op, schedule)
+        wanted = self.sizing.working_bytes(op, schedule)
         self._place(results)
 
         if wanted > self._gap:
             split = Split.of(schedule)
-            least = working_bytes(op, schedule_within(op, split, 0))
+            least = self.sizing.working_bytes(op, self.sizing.schedule_within(op, split, 0))
             deserved = max(least, min(wanted, int(self.capacity * WORKING_SHARE)))
 
             while deserved > self._gap and (victim := self._victim(position, deserved)):
@@ -241,7 +246,7 @@ class _L1Plan:
             if least > self._gap:
                 raise out_of_l1(op, least, list(self.heap), self.capacity, self.chip)
             if wanted > self._gap:
-                schedule = schedule_within(op, split, self._gap)
+                schedule = self.sizing.schedule_within(op, split, self._gap)
 
         self.schedules[op], self.room[op] = schedule, self._gap
 

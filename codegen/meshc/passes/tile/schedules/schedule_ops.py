@@ -1,7 +1,8 @@
 """Decides how each core works through its block: in which steps, and with which buffers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar
 
 from meshc.cost.tiles import Split
@@ -58,6 +59,23 @@ def schedule_within(op: SpecOp, split: Split, budget: int) -> Schedule:
         if working_bytes(op, schedule) <= budget:
             break
     return schedule
+
+
+class Sizing:
+    """`working_bytes` and `schedule_within`, worked out once for all ops that are alike.
+
+    `models` gives, for any op, the one that stands for it.
+    """
+
+    def __init__(self, models: Mapping[SpecOp, SpecOp]) -> None:
+        self._models = models
+        self._bytes, self._within = cache(working_bytes), cache(schedule_within)
+
+    def working_bytes(self, op: SpecOp, schedule: Schedule) -> int:
+        return self._bytes(self._models.get(op, op), schedule)
+
+    def schedule_within(self, op: SpecOp, split: Split, budget: int) -> Schedule:
+        return self._within(self._models.get(op, op), split, budget)
 
 
 def schedules_in_steps(op: SpecOp, split: Split, step: tuple[int, int, int]) -> Iterator[Schedule]:

@@ -81,6 +81,7 @@ def candidate_splits(tiles: Tiles, grid: Grid) -> Iterator[Split]:
                     yield split
 
 
+@lru_cache(maxsize=4096)
 def sharded_like(split: Split, tiles: Tiles, layout: TileLayout) -> TileLayout:
     """The tiled L1 layout under which each core keeps the block that it computes."""
     if split.columns >= tiles.columns:

@@ -14,7 +14,6 @@ from meshc.ir.regions import ancestor_in
 from meshc.ir.tile_layouts import HOST, all_banks, even_shard, interleaved
 from meshc.passes.tile.layouts.search.candidates import Fixed
 from meshc.passes.tile.layouts.search.problem import Problem, Site
-from meshc.passes.tile.layouts.search.schedules import Schedules
 from meshc.passes.tile.layouts.search.splits import RANKED_SPLITS, all_splits
 from meshc.passes.tile.layouts.shard_in_l1 import COMFORTABLE_SHARE
 from meshc.passes.tile.memory.buffers import Buffer
@@ -74,6 +73,7 @@ class _Judge:
     def __init__(self, problem: Problem, fixed: Fixed) -> None:
         self._problem, self._chip, self._fixed = problem, problem.chip, fixed
         self._known: dict[object, float] = {}
+        self._plain_layouts: dict[object, TileLayout] = {}
 
     def prefers_bands(self, weight: Buffer, readers: Sequence[Site]) -> bool:
         """Nothing says how often each function is called, so their ratios of time count alike."""
@@ -111,7 +111,7 @@ class _Judge:
         return self._known[key]
 
     def _least_ns(self, site: Site, layouts: Layouts, band: int | None) -> float:
-        typical = Schedules(site.costs, l1_capacity(self._chip)).typical
+        typical = self._problem.schedules(site).typical
         schedules = [typical(split) for split in self._splits(site, band)]
         return float(site.costs.times(schedules, [(each,) for each in layouts]).min())
 
@@ -131,7 +131,10 @@ class _Judge:
         if tensor.stays or tensor.pinned or tensor in self._fixed.layouts:
             return self._fixed.layouts.get(tensor, tensor.layout)
 
-        in_l1 = interleaved(tensor.layout, MemorySpace.L1)
-        size = footprint(replace(tensor, supposed=in_l1), self._chip)
-        is_small = size <= COMFORTABLE_SHARE * l1_capacity(self._chip)
-        return in_l1 if is_small and tensor.may_move_to(in_l1) else tensor.layout
+        key = type_of(tensor.values[0]), tensor.allowed
+        if key not in self._plain_layouts:
+            in_l1 = interleaved(tensor.layout, MemorySpace.L1)
+            size = footprint(replace(tensor, supposed=in_l1), self._chip)
+            fits = size <= COMFORTABLE_SHARE * l1_capacity(self._chip) and tensor.may_move_to(in_l1)
+            self._plain_layouts[key] = in_l1 if fits else tensor.layout
+        return self._plain_layouts[key]

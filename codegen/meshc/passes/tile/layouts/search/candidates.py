@@ -13,7 +13,7 @@ from meshc.cost.tiles import Preference, Split, Tiles
 from meshc.ir.tile_layouts import DRAM, HOST, interleaved
 from meshc.op_rules import rule_of
 from meshc.passes.tile.layouts.search.problem import Choice, Problem, Site
-from meshc.passes.tile.layouts.search.schedules import Schedules, Step
+from meshc.passes.tile.layouts.search.schedules import Step
 from meshc.passes.tile.layouts.search.splits import RANKED_SPLITS, all_splits, has_shards, placing
 from meshc.passes.tile.memory.buffers import Buffer
 from meshc.passes.tile.memory.plan_memory import footprint, l1_capacity
@@ -55,13 +55,17 @@ class Candidates:
     """The layouts and schedules worth trying. Those of the starting choice come first."""
 
     def __init__(
-        self, problem: Problem, start: Choice, fixed: Fixed, on_op: Callable[[], None]
+        self,
+        problem: Problem,
+        start: Choice,
+        fixed: Fixed,
+        on_op: Callable[[], None],
+        earlier: "Candidates | None" = None,
     ) -> None:
         self._problem, self._start, self._fixed = problem, start, fixed
         self._chip, self._capacity = problem.chip, l1_capacity(problem.chip)
         self._schedules: dict[object, tuple[Schedule, ...]] = {}
-        self._makers = {site.costs: Schedules(site.costs, self._capacity) for site in problem.sites}
-        self._ranked: dict[_Kind, list[Split]] = {}
+        self._ranked: dict[_Kind, list[Split]] = earlier._ranked if earlier else {}
         self._kinds = {site: _Kind(site.costs, self._band(site)) for site in problem.sites}
 
         for site in problem.sites:
@@ -89,7 +93,7 @@ class Candidates:
         split, step = self._fixed_split(site), self._fixed.steps.get(site.op)
         for each in [split] if split else self._splits(site):
             if step is None:
-                yield from self._makers[site.costs].worth_trying(each)
+                yield from self._problem.schedules(site).worth_trying(each)
             else:
                 yield from schedules_in_steps(site.op, each, step)
 
@@ -127,7 +131,7 @@ class Candidates:
         if not _multiplies(site.op) or len(splits) <= KEPT_SPLITS:
             return splits
 
-        schedules = [self._makers[site.costs].typical(split) for split in splits]
+        schedules = [self._problem.schedules(site).typical(split) for split in splits]
         times = site.costs.times(schedules, [(self._neutral(tensor),) for tensor in site.tensors])
         on_chip = times.ravel() - self._chip.timing.launch_ns
         order = on_chip.argsort(kind="stable")

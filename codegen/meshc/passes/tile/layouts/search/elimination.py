@@ -39,6 +39,30 @@ class Table:
         return Table(others, np.asarray(self.costs.take(value, axis)))
 
 
+class _SharedWork:
+    """Gives the same arrays for the same arrays, so that equal layers are worked out only once.
+
+    Arrays go by their identity, and so are all kept alive.
+    """
+
+    def __init__(self) -> None:
+        self._reshaped: dict[object, tuple[Floats, Floats]] = {}
+        self._eliminated: dict[object, tuple[Ints, Floats, Sequence[Table]]] = {}
+
+    def reshaped(self, costs: Floats, shape: tuple[int, ...]) -> Floats:
+        return self._reshaped.setdefault((id(costs), shape), (costs, costs.reshape(shape)))[1]
+
+    def eliminated(self, tables: Sequence[Table], scope: Sequence[int]) -> tuple[Ints, Floats]:
+        """The best value of the scope's first variable, and the least sum, by the other ones."""
+        key = tuple((id(each.costs), *map(scope.index, each.variables)) for each in tables)
+        if key not in self._eliminated:
+            first, *others = (table.spread_over(scope) for table in tables)
+            total = sum(others, first)
+            best = total.argmin(axis=0).astype(np.min_scalar_type(len(total)))
+            self._eliminated[key] = np.asarray(best), np.asarray(total.min(axis=0)), tables
+        return self._eliminated[key][:2]
+
+
 def minimise(sizes: Sequence[int], tables: Iterable[Table]) -> list[int]:
     """The value of each variable that minimises the sum of the tables. The first wins a tie."""
     # Dictionaries serve as sets that keep their order, so that sums always round alike.
@@ -67,9 +91,10 @@ def minimise(sizes: Sequence[int], tables: Iterable[Table]) -> list[int]:
                 weights[variable] //= sizes[other]
 
     # Variables without a choice add no weight, so any number of them could pile up as axes.
+    shared = _SharedWork()
     for table in tables:
         free = tuple(variable for variable in table.variables if sizes[variable] > 1)
-        add(Table(free, table.costs.reshape([sizes[variable] for variable in free])))
+        add(Table(free, shared.reshaped(table.costs, tuple(sizes[each] for each in free))))
     queue = sorted((weight, variable) for variable, weight in weights.items())
     best_values: list[tuple[list[int], Ints]] = []
 
@@ -87,10 +112,9 @@ def minimise(sizes: Sequence[int], tables: Iterable[Table]) -> list[int]:
             for table in own:
                 add(table.fixing(variable, 0))
         elif own:
-            total = sum((table.spread_over(scope) for table in own[1:]), own[0].spread_over(scope))
-            best = total.argmin(axis=0).astype(np.min_scalar_type(sizes[variable]))
-            best_values.append((scope, np.asarray(best)))
-            add(Table(tuple(scope[1:]), np.asarray(total.min(axis=0))))
+            best, least = shared.eliminated(own, scope)
+            best_values.append((scope, best))
+            add(Table(tuple(scope[1:]), least))
 
         for other in scope[1:]:
             heapq.heappush(queue, (weights[other], other))

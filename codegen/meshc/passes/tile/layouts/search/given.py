@@ -27,7 +27,7 @@ from meshc.passes.tile.layouts.search.splits import block_counts, wrapped
 from meshc.passes.tile.memory.buffers import Buffer
 from meshc.passes.tile.memory.refusals import OutOfMemory
 from meshc.passes.tile.schedules.near_banks import band_of, near_banks
-from meshc.passes.tile.schedules.schedule_ops import schedule_within, working_bytes
+from meshc.passes.tile.schedules.schedule_ops import working_bytes
 from meshc.plans import OpDecision
 from meshc_dialects.meshc import (
     Chip,
@@ -111,12 +111,13 @@ class Given:
 
     def _fitted(self, level: int) -> Choice:
         wish = self._problem.greedy(level, self.fixed.layouts)
+        budget = usable_l1(self._problem.chip) // 2
         for op in self._decisions:
             split = self.fixed.splits.get(op) or Split.of(wish.schedules[op])
             if op in self.fixed.steps:
                 wish.schedules[op] = roomiest(op, split, self.fixed.steps[op], 0)
             else:
-                wish.schedules[op] = schedule_within(op, split, usable_l1(self._problem.chip) // 2)
+                wish.schedules[op] = self._problem.sizing.schedule_within(op, split, budget)
 
         try:
             return self._problem.fitted(wish, self.fixed.layouts)

@@ -13,10 +13,11 @@ from meshc.ir.regions import trips_of
 from meshc.ir.tile_layouts import HOST, interleaved, layout_of, usable_l1
 from meshc.op_rules import rule_of
 from meshc.passes.tile.layouts.conversions import Conversion, legalise
+from meshc.passes.tile.layouts.search.schedules import Schedules
 from meshc.passes.tile.layouts.shard_in_l1 import shard_greedily
 from meshc.passes.tile.memory.buffers import Buffer, find_buffers
-from meshc.passes.tile.memory.plan_memory import Allocation, Turn
-from meshc.passes.tile.schedules.schedule_ops import runs_on_cores, schedule_within
+from meshc.passes.tile.memory.plan_memory import Allocation, Turn, l1_capacity
+from meshc.passes.tile.schedules.schedule_ops import Sizing, runs_on_cores, schedule_within
 from meshc.passes.tile.schedules.splits import work_split_for
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import MemorySpace, Schedule, TileLayout
@@ -94,6 +95,13 @@ class Problem:
             for position, op in enumerate(sequence)
             if runs_on_cores(op) and op.results
         ]
+        self.sizing = Sizing({site.op: site.costs.op for site in self.sites})
+        self._schedules: dict[OpCosts, Schedules] = {}
+
+    def schedules(self, site: Site) -> Schedules:
+        if site.costs not in self._schedules:
+            self._schedules[site.costs] = Schedules(site.costs, l1_capacity(self.chip))
+        return self._schedules[site.costs]
 
     def ns(self, choice: Choice) -> float:
         return sum(map(choice.ns_at, self.sites))
@@ -132,7 +140,9 @@ class Problem:
                 for site in self.sites
                 if not wish.leaves_out(site)
             }
-            allocation = Allocation(turns, list(dict.fromkeys(tenants.values())), self.chip)
+            allocation = Allocation(
+                turns, list(dict.fromkeys(tenants.values())), self.chip, self.sizing
+            )
 
             layouts = {
                 buffer: interleaved(layout, MemorySpace.Dram)

@@ -18,7 +18,6 @@ from meshc.passes.tile.memory.buffers import Buffer, timeline
 from meshc.passes.tile.memory.heap import Heap
 from meshc.passes.tile.memory.plan_memory import footprint, l1_capacity
 from meshc.passes.tile.memory.refusals import OutOfMemory
-from meshc.passes.tile.schedules.schedule_ops import working_bytes
 from meshc_dialects.meshc import MemorySpace
 from meshc_dialects.support import type_of
 
@@ -43,24 +42,29 @@ class _Crowd:
 
 class Search:
     def __init__(
-        self, problem: Problem, start: Choice, fixed: Fixed, on_op: Callable[[], None]
+        self,
+        problem: Problem,
+        start: Choice,
+        fixed: Fixed,
+        on_op: Callable[[], None],
+        earlier: "Search | None" = None,
     ) -> None:
-        """Builds each op's table. `on_op` is called twice for each op."""
+        """Builds each op's table, unless an earlier search has it. Each op calls `on_op` twice."""
         self.problem, self.start, self.fixed = problem, start, fixed
-        self.candidates = Candidates(problem, start, fixed, on_op)
+        self.candidates = Candidates(problem, start, fixed, on_op, earlier and earlier.candidates)
         self.capacity = l1_capacity(problem.chip)
 
         self._crowds = dict.fromkeys(problem.sites, _Crowd())
         self._sizes = self._l1_sizes()
         self._least_costs: dict[object, Floats] = {}
 
-        known: dict[object, OpTable] = {}
+        self._known: dict[object, OpTable] = earlier._known if earlier else {}
         self.tables: dict[Site, OpTable] = {}
         for site in problem.sites:
             layouts = tuple(map(self.candidates.layouts, site.tensors))
             key = site.costs, self.candidates.schedules(site), layouts, site.may_vanish
-            if (table := known.get(key)) is None:
-                table = known[key] = OpTable(*key)
+            if (table := self._known.get(key)) is None:
+                table = self._known[key] = OpTable(*key)
             self.tables[site] = table
             on_op()
 
@@ -121,7 +125,7 @@ class Search:
         for site, crowd in self._crowds.items():
             tensors = (*site.tensors, *crowd.watched)
             variables = tuple(numbers[tensor] for tensor in tensors if tensor in numbers)
-            tables.append(Table(variables, site.trips * self._costs(site, crowd)))
+            tables.append(Table(variables, self._costs(site, crowd)))
 
         values = minimise([len(self.sizes(buffer)) for buffer in free], tables)
         chosen = {buffer: values[number] for buffer, number in numbers.items()}
@@ -141,10 +145,11 @@ class Search:
     def _costs(self, site: Site, crowd: _Crowd) -> Floats:
         """An op's least costs in a crowd, with an axis for each tensor that has a choice."""
         sizes = tuple(map(self.sizes, (*site.tensors, *crowd.watched)))
-        key = self.tables[site], sizes, crowd.reserved
+        key = self.tables[site], sizes, crowd.reserved, site.trips
         if key not in self._least_costs:
             room = self.capacity - crowd.reserved - _sums(sizes)
-            self._least_costs[key] = np.asarray(self.tables[site].least_costs(np.asarray(room)))
+            least = self.tables[site].least_costs(np.asarray(room))
+            self._least_costs[key] = np.asarray(site.trips * least)
         return self._least_costs[key]
 
     def _learn_from(self, wish: Choice) -> bool:
@@ -170,7 +175,9 @@ class Search:
                 heap.allocate(tenant, footprint(tenant, self.problem.chip))
                 insort(by_size, tenant, key=rank)
 
-            room = self.capacity - working_bytes(site.op, wish.schedules[site.op])
+            room = self.capacity - self.problem.sizing.working_bytes(
+                site.op, wish.schedules[site.op]
+            )
             if heap.extent > room and not wish.leaves_out(site):
                 own = {tenants[each] for each in site.tensors if each and tenants[each] in heap}
                 passing = heap.used - sum(map(size_of, own))
