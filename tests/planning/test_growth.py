@@ -84,3 +84,12 @@ def test_the_heap_takes_the_lowest_place_that_fits():
             assert heap.allocate(key, size) == (start, start + size)
             taken[start : start + size] = b"\1" * size
         assert (heap.used, heap.extent) == (taken.count(1), taken.rfind(1) + 1)
+
+
+def test_equal_layers_are_eliminated_once(monkeypatch):
+    spread, sums = Table.spread_over, []
+    monkeypatch.setattr(Table, "spread_over", lambda *given: sums.append(1) or spread(*given))
+    costs = np.array([[1.0, 2], [3, 0]])
+
+    assert minimise([2] * 200, [Table((at, at + 1), costs) for at in range(0, 200, 2)]) == [1] * 200
+    assert len(sums) == 2
