@@ -8,6 +8,7 @@ from itertools import islice, zip_longest
 from math import prod
 from typing import NamedTuple
 
+from meshc.cost.blocks import Floats
 from meshc.cost.model import Layouts, OpCosts
 from meshc.cost.tiles import Preference, Split, Tiles
 from meshc.ir.tile_layouts import DRAM, HOST, interleaved
@@ -65,7 +66,8 @@ class Candidates:
         self._problem, self._start, self._fixed = problem, start, fixed
         self._chip, self._capacity = problem.chip, l1_capacity(problem.chip)
         self._schedules: dict[object, tuple[Schedule, ...]] = {}
-        self._ranked: dict[_Kind, list[Split]] = earlier._ranked if earlier else {}
+        self._ranked: dict[_Kind, list[Split]] = {}
+        self._timed: dict[object, Floats] = earlier._timed if earlier else {}
         self._kinds = {site: _Kind(site.costs, self._band(site)) for site in problem.sites}
 
         for site in problem.sites:
@@ -131,9 +133,11 @@ class Candidates:
         if not _multiplies(site.op) or len(splits) <= KEPT_SPLITS:
             return splits
 
-        schedules = [self._problem.schedules(site).typical(split) for split in splits]
-        times = site.costs.times(schedules, [(self._neutral(tensor),) for tensor in site.tensors])
-        on_chip = times.ravel() - self._chip.timing.launch_ns
+        layouts = [(self._neutral(tensor),) for tensor in site.tensors]
+        if (key := (site.costs, *layouts)) not in self._timed:
+            schedules = [self._problem.schedules(site).typical(split) for split in splits]
+            self._timed[key] = site.costs.times(schedules, layouts)
+        on_chip = self._timed[key].ravel() - self._chip.timing.launch_ns
         order = on_chip.argsort(kind="stable")
         return [splits[index] for index in order if on_chip[index] <= HOPELESS * on_chip.min()]
 
