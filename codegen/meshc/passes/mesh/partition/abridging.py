@@ -60,6 +60,26 @@ def stand_ins(graph: Graph) -> dict[int, int]:
     return found | {states[gone]: states[stays] for gone, stays in stored.items() if gone in states}
 
 
+def followers(graph: Graph, gone: dict[int, int]) -> dict[int, int]:
+    """The nodes that read from the last layer to go, each with its like in the middle layer.
+
+    They must be split alike, since what passes to them stands for what every layer passes on.
+    """
+    periods: dict[int, int] = {}
+    for index, stand_in in sorted(gone.items()):
+        periods.setdefault(stand_in, index - stand_in)
+
+    return {
+        index: like
+        for edge in graph.edges.values()
+        if (source := gone.get(edge.producer.node)) is not None
+        for index, _ in edge.consumers
+        if index not in gone
+        and (like := gone.get(index - periods[source])) is not None
+        and graph.nodes[like].kind is graph.nodes[index].kind
+    }
+
+
 def leave_out(program: Program, sequence: Sequence[SpecOp], gone: dict[int, int]) -> None:
     """`sequence` has the program's op for each node."""
     for index in sorted(gone, reverse=True):

@@ -120,11 +120,15 @@ class Graph:
             trips = count * trips_of(op)
             self.nodes.append(Node(op, kind, self._connect(index, op, kind, trips), trips, count))
 
+        later = {function.block for function in program.functions[1:]}
+        self.leading_nodes = sum(_outermost_block(node.op) not in later for node in self.nodes)
+        """How many nodes the state and the first function have."""
+
     def twin_readers(self) -> Iterator[tuple[Port, Port]]:
         """Pairs of operands by which two functions read one weight."""
         readers: dict[SSAValue, dict[Block | None, list[Port]]] = defaultdict(dict)
         for index, node in enumerate(self.nodes):
-            function = (node.op, *enclosing(node.op))[-1].parent
+            function = _outermost_block(node.op)
             for at, operand in enumerate(node.op.operands):
                 if at in node.kind.weights:
                     readers[operand].setdefault(function, []).append(Port(index, at))
@@ -154,6 +158,10 @@ class Graph:
                 )
                 edges[position] = self.edges[result] = edge
         return edges
+
+
+def _outermost_block(op: SpecOp) -> Block | None:
+    return (op, *enclosing(op))[-1].parent
 
 
 def _gives_state(op: SpecOp, stored: frozenset[int]) -> bool:

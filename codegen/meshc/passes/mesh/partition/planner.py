@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from math import prod
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
 from meshc.ir.program import Program
 from meshc.passes.mesh.hints import hints_in
 from meshc.passes.mesh.partition import strategies
-from meshc.passes.mesh.partition.abridging import leave_out, stand_ins
+from meshc.passes.mesh.partition.abridging import followers, leave_out, stand_ins
 from meshc.passes.mesh.partition.arrangements import Arrangement
 from meshc.passes.mesh.partition.costs import Costs
 from meshc.passes.mesh.partition.device import Device
@@ -81,10 +82,9 @@ class _Stage:
             choice, shared={edges[e]: sharding for e, sharding in choice.shared.items()}
         )
 
-    def abridged(self) -> tuple["_Stage", dict[str, str]]:
-        """With few of the repeated layers. Also gives who stands for each op that is gone."""
+    def abridged(self) -> "_Abridged":
         if not (gone := stand_ins(self.graph)):
-            return self, {}
+            return _Abridged(self, {}, {})
 
         program, sequence = self._cloned()
         leave_out(program, sequence, gone)
@@ -92,12 +92,29 @@ class _Stage:
         named = {i: self.names[n.op] for i, n in enumerate(self.graph.nodes) if n.op in self.names}
         names = {sequence[index]: name for index, name in named.items() if index not in gone}
         copies = {sequence[index]: 1 + count for index, count in Counter(gone.values()).items()}
-        likes = {named[index]: named[stays] for index, stays in gone.items() if index in named}
-        return _Stage(program, names, self.expected, dict(copies.items())), likes
+
+        def by_name(pairs: Mapping[int, int]) -> dict[str, str]:
+            return {named[one]: named[other] for one, other in pairs.items() if one in named}
+
+        stage = _Stage(program, names, self.expected, dict(copies.items()))
+        return _Abridged(stage, by_name(gone), by_name(followers(self.graph, gone)))
 
     def _cloned(self) -> tuple[Program, list[SpecOp]]:
         program = Program(self.program.module.clone(), self.program.store)
         return program, program.running_ops()
+
+
+class _Abridged(NamedTuple):
+    """A program with few of its repeated layers."""
+
+    stage: _Stage
+    stand_ins: Mapping[str, str]
+    followers: Mapping[str, str]
+
+    def alike(self, stage: _Stage) -> list[tuple[int, int]]:
+        """The pairs of a later stage's nodes that must have the same sharding."""
+        at = {stage.names.get(node.op): index for index, node in enumerate(stage.graph.nodes)}
+        return [(at[one], at[other]) for one, other in self.followers.items()]
 
 
 class Planner:
@@ -118,7 +135,7 @@ class Planner:
         matched = match_decisions(given.ops, names, program.functions[0].node_of) if given else {}
         self.given = {names[op]: decision for op, decision in matched.items()}
 
-        self._abridged, self._likes = (self.start, {}) if self.given else self.start.abridged()
+        self._abridged = _Abridged(self.start, {}, {}) if self.given else self.start.abridged()
 
         self.is_fixed = strategy == Strategy.TENSOR and strategies.has_caches(self.start.graph)
         """Whether the split ignores memory, and so stays the same for caches of any capacity."""
@@ -131,13 +148,14 @@ class Planner:
 
     def attempt(self, arrangement: Arrangement) -> Trial:
         """Settles one axis after another. Each splits what the ones before it left on a chip."""
-        stage = self._abridged
+        stage = self._abridged.stage
         words: dict[str, tuple[str, ...]] = dict.fromkeys(stage.names.values(), ())
 
         for axis in range(len(arrangement.shape)):
             _, allowed = self._op_shardings(stage, arrangement, axis, self.given)
             allowed = self._by_strategy(stage, allowed, arrangement, axis)
-            search = Search(stage.graph, allowed, self._costs(arrangement, axis))
+            costs = self._costs(arrangement, axis)
+            search = Search(stage.graph, allowed, costs, self._abridged.alike(stage))
 
             later = arrangement.shape[axis + 1 :]
             room = self.capacity * prod(later)
@@ -150,7 +168,7 @@ class Planner:
                 stage, choice = stage.copy(choice) if axis == 0 else (stage, choice)
                 stage = stage.split(choice, arrangement, axis)
 
-        words |= {name: words[like] for name, like in self._likes.items()}
+        words |= {name: words[like] for name, like in self._abridged.stand_ins.items()}
         return Trial(arrangement, words, choice.ns, choice.dram_bytes)
 
     def carry_out(self, trial: Trial) -> dict[str, MeshDecision]:

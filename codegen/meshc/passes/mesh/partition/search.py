@@ -1,6 +1,6 @@
 """Chooses a sharding for every op along one mesh axis, for the least time in ops and reshards."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -10,6 +10,7 @@ from meshc.cost.blocks import Floats
 from meshc.passes.mesh.partition.costs import Costs
 from meshc.passes.mesh.partition.graph import Edge, Graph, Port
 from meshc.passes.mesh.partition.op_shardings import OpSharding
+from meshc.passes.mesh.partition.solving import minimise_in_turn
 from meshc.passes.mesh.partition.tensor_shardings import TensorSharding, piece_shape
 from meshc.passes.tile.layouts.search.elimination import Table, minimise
 from meshc_dialects.support import TensorType
@@ -36,7 +37,13 @@ class Choice:
 
 
 class Search:
-    def __init__(self, graph: Graph, allowed: Sequence[Sequence[OpSharding]], costs: Costs) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        allowed: Sequence[Sequence[OpSharding]],
+        costs: Costs,
+        alike: Iterable[tuple[int, int]] = (),
+    ) -> None:
         self.graph = graph
         self.allowed = allowed
         self.costs = costs
@@ -48,6 +55,7 @@ class Search:
         for edge in graph.edges.values():
             self._connect(edge)
         self._ties = [self._tie(*ports) for ports in graph.twin_readers()]
+        self._ties += [self._same_word(*nodes) for nodes in alike]
 
         nodes = list(zip(graph.nodes, allowed, strict=True))
         self._times = [
@@ -82,7 +90,7 @@ class Search:
         own = [ns + price_of_dram * size for ns, size in zip(self._times, self._bytes, strict=True)]
         tables = [Table((index,), costs) for index, costs in enumerate(own)]
         tables += self._pairs + self._ties
-        values = minimise([*map(len, (*own, *self._shared.values()))], tables)
+        values = self._minimise([*map(len, (*own, *self._shared.values()))], tables)
 
         op_shardings = [
             op_shardings[value] for op_shardings, value in zip(self.allowed, values, strict=False)
@@ -97,6 +105,15 @@ class Search:
             float(ns),
             float(weights) + self._activation_bytes(op_shardings),
         )
+
+    def _minimise(self, sizes: Sequence[int], tables: Sequence[Table]) -> list[int]:
+        nodes, leading = len(self.allowed), self.graph.leading_nodes
+        pairs = zip(self.graph.nodes, self.allowed, strict=True)
+        if leading == nodes or not any(node.kind.weights and own[1:] for node, own in pairs):
+            return minimise(sizes, tables)
+
+        shared = (at for at, edge in enumerate(self._shared, nodes) if edge.producer.node < leading)
+        return minimise_in_turn(sizes, tables, {*range(leading), *shared})
 
     def ns_around(self, index: int, op_sharding: OpSharding, choice: Choice) -> float:
         """The time of one node and its reshards under a sharding, if all others keep theirs."""
@@ -143,6 +160,10 @@ class Search:
         ones, others = ([x.shardings[at] for x in self.allowed[n]] for n, at in (first, second))
         costs = [[_SECOND_COPY_NS * (one != other) for other in others] for one in ones]
         return Table((first.node, second.node), np.array(costs))
+
+    def _same_word(self, first: int, second: int) -> Table:
+        ones, others = ([each.word for each in self.allowed[node]] for node in (first, second))
+        return Table((first, second), _SECOND_COPY_NS * np.not_equal.outer(ones, others))
 
     def _reshard_table(
         self,
