@@ -65,8 +65,8 @@ class Given:
         self.fixed = Fixed({}, {}, {})
 
         planned = [(site, decisions[site.op]) for site in problem.sites if site.op in decisions]
-        for site, decision in sorted(planned, key=lambda pair: pair[1].weight is None):
-            self._fix_weight(site, decision)
+        for pair in sorted(planned, key=lambda pair: pair[1].weight is None):
+            self._fix_weight(*pair)
 
         for site in problem.sites:
             if decision := decisions.get(site.op):

@@ -51,7 +51,9 @@ class Search:
     ) -> None:
         """Builds each op's table, unless an earlier search has it. Each op calls `on_op` twice."""
         self.problem, self.start, self.fixed = problem, start, fixed
-        self.candidates = Candidates(problem, start, fixed, on_op, earlier and earlier.candidates)
+        self.candidates: Candidates = Candidates(
+            problem, start, fixed, on_op, earlier and earlier.candidates
+        )
         self.capacity = l1_capacity(problem.chip)
 
         self._crowds = dict.fromkeys(problem.sites, _Crowd())
