@@ -52,7 +52,7 @@ class Search:
         """Builds each op's table, unless an earlier search has it. Each op calls `on_op` twice."""
         self.problem, self.start, self.fixed = problem, start, fixed
         self.candidates: Candidates = Candidates(
-            problem, start, fixed, on_op, earlier and earlier.candidates
+            problem, start, fixed, on_op, earlier.candidates if earlier else None
         )
         self.capacity = l1_capacity(problem.chip)
 
