@@ -56,7 +56,9 @@ def stand_ins(graph: Graph) -> dict[int, int]:
     if len(found) < LEAST_SAVING or any(x in stored for node in kept for x in node.op.operands):
         return {}
 
-    states = {n.op.results[0]: i for i, n in enumerate(nodes) if isinstance(n.op, ops.StateOp)}
+    states: dict[SSAValue, int] = {
+        n.op.results[0]: i for i, n in enumerate(nodes) if isinstance(n.op, ops.StateOp)
+    }
     return found | {states[gone]: states[stays] for gone, stays in stored.items() if gone in states}
 
 
