@@ -8,6 +8,7 @@ from jaxlib.mlir.dialects import stablehlo
 from meshc.frontends.common.contractions import Term, contract
 from meshc.frontends.common.dtypes import BOOL, F32, F64, I32, DType, is_float
 from meshc.frontends.common.tensor import Tensor
+from meshc.frontends.stablehlo.lowerings.dilated_images import convolve_real_pixels, skips_padding
 from meshc.frontends.stablehlo.lowerings.elementwise import converted
 from meshc.frontends.stablehlo.lowerings.windows import window_of
 from meshc.frontends.stablehlo.node import Node, lowers
@@ -99,9 +100,13 @@ def convolution(node: Node) -> Tensor:
 
     window = window_of(node, x.shape[1:-1], kernel.shape[:-2], "rhs_dilation", "lhs_dilation")
     groups = batch_groups * node.integer("feature_group_count")
-    op = ops.ConvOp(pixels.value, kernel.flatten(0, -1).value, window=window, groups=groups)
 
-    result = x.emit(op).unflatten(1, *ops.window_positions(window))
+    positions = ops.window_positions(window)
+    if skips_padding(window, groups) and is_float(x.dtype) and all(positions):
+        result = convolve_real_pixels(x, kernel, window)
+    else:
+        op = ops.ConvOp(pixels.value, kernel.flatten(0, -1).value, window=window, groups=groups)
+        result = x.emit(op).unflatten(1, *positions)
     return converted(result, node.dtype).untranspose(
         numbers.output_batch_dimension,
         *numbers.output_spatial_dimensions,
