@@ -28,7 +28,10 @@ CASES_PER_OP = 2
 @pytest.fixture(scope="module")
 def cases():
     with warnings.catch_warnings(action="ignore"):
-        return sorted(load_model_tests(kind="node"), key=lambda case: case.name)
+        found = sorted(load_model_tests(kind="node"), key=lambda case: case.name)
+
+    # These expect NumPy's random numbers, which the standard does not prescribe.
+    return [case for case in found if not case.name.startswith("test_bernoulli")]
 
 
 def tensors_in(value):
@@ -96,7 +99,8 @@ def support_table(cases, passed):
     return (
         "<!-- Written by `make goldens`. Do not edit. -->\n\n# ONNX support\n\n"
         f"meshc passes {len(passed):,} of the {len(cases):,} node cases that the onnx package\n"
-        "generates, at their own tolerances, through `meshc.onnx_backend` in checked mode.\n"
+        "generates, Bernoulli's random ones aside,\n"
+        "at their own tolerances, through `meshc.onnx_backend` in checked mode.\n"
         "It refuses the others with a `MeshcError`; [ONNX models](models.md) says why.\n"
         "`pytest -m slow` runs them all.\n"
         "\n| Op | Cases passed | Refused |\n|---|---|---|\n" + "".join(rows)

@@ -91,9 +91,9 @@ def test_a_malformed_node_is_named(nodes, message):
 def test_all_unsupported_ops_are_reported_at_once():
     model = parse("""
         g (float[n] x, bool c) => (float[n] y) {
-            [one] a = RandomNormalLike(x)
-            [two] b = RandomNormalLike(a)
-            [unused] z = Multinomial(x)
+            [one] a = Det(x)
+            [two] b = Det(a)
+            [unused] z = StringSplit(x)
             [call] d = local.Wrapper(b)
             [branch] y = If(c) <
                 then_branch = t () => (float[n] p) { [inner] p = local.Mystery(d) },
@@ -102,7 +102,7 @@ def test_all_unsupported_ops_are_reported_at_once():
         <domain: "local", opset_import: ["" : 18]>
         Wrapper (i) => (o) { [hidden] o = Unheard(i) }""")
     assert refusal(model).splitlines()[1:-1] == [
-        "  RandomNormalLike: one, two",
+        "  Det: one, two",
         "  local.Mystery: branch/inner",
         "  Unheard: Wrapper/hidden",
     ]
@@ -117,7 +117,7 @@ def test_an_opset_with_other_meanings_is_refused(opset):
 def test_supported_ops_include_those_that_onnx_defines_by_others():
     supported = supported_ops()
     assert {("", "Conv"), ("", "CenterCropPad"), ("com.microsoft", "FastGelu")} <= set(supported)
-    assert not {("", "StringSplit"), ("", "Bernoulli")} & set(supported)
+    assert ("", "StringSplit") not in supported
 
 
 def test_an_absurd_table_is_refused_before_it_is_made():
@@ -191,7 +191,7 @@ def test_only_the_branch_that_is_taken_must_be_supported():
             c = Equal(size, six)
             y = If(c) <
                 then_branch = t () => (float[2, 3] p) { p = Neg(x) },
-                else_branch = e () => (float[2, 3] q) { q = RandomNormalLike(x) }>
+                else_branch = e () => (float[2, 3] q) { q = Det(x) }>
         }""")
     assert_same(run(model, X), [-X["x"]])
 

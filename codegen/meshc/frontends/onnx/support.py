@@ -13,13 +13,11 @@ from meshc.frontends.onnx.schemas import has_body, schema_of
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29
 
-_DEFINED_BY_RANDOM_OPS = {("", "Bernoulli")}
-
 
 def supported_ops() -> list[tuple[str, str]]:
     """The domain and type of each op that has a lowering, or a definition in terms of others."""
     composite = {(s.domain, s.name) for s in defs.get_all_schemas() if has_body(s)}
-    return sorted(LOWERINGS.keys() | composite - _DEFINED_BY_RANDOM_OPS)
+    return sorted(LOWERINGS.keys() | composite)
 
 
 def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
