@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from onnx import GraphProto, ModelProto, helper
 
 from meshc.check.custom import formula_stand_ins, undefined_nodes
+from meshc.check.noise import nudge_weights, nudged
 from meshc.custom import CustomOps
 from meshc.errors import MeshcError
 from meshc.frontends import (
@@ -22,11 +24,13 @@ from meshc.frontends import (
     rebuild_outputs,
     with_links_followed,
 )
+from meshc.frontends.onnx.noise import RANDOM_OPS, default_seed
 from meshc.ir.arrays import Array
 
 _Engine = Callable[[ModelProto, Path | None, dict[str, Any]], Sequence[Any]]
 
 _FATAL_MESSAGES_ONLY = 4
+_NUDGED_RUNS = 3
 
 
 class OnnxReference:
@@ -43,9 +47,25 @@ class OnnxReference:
         self._feeds = model_inputs(source.proto.graph, inputs)
 
     def outputs(self) -> dict[str, Array]:
-        model = self._copy()
-        names = [output.name for output in model.graph.output]
-        return flatten_inputs(dict(zip(names, self._run(model, self._feeds), strict=True)))
+        return self._named(self._run(self._copy(), self._feeds))
+
+    def reruns(self) -> Iterator[dict[str, Array]]:
+        """The outputs under other roundings: with fused ops, and with the last bits changed."""
+        if find_spec("onnxruntime"):
+            with suppress(Exception):  # Its optimiser may refuse a model that it otherwise runs.
+                path = self._source.path
+                yield self._named(_run_onnxruntime(self._copy(), path, self._feeds, optimises=True))
+
+        random = np.random.default_rng(0)
+        for _ in range(_NUDGED_RUNS):
+            model = self._copy()
+            nudge_weights(model, random)
+            feeds = {
+                name: nudged(value, random) if isinstance(value, np.ndarray) else value
+                for name, value in self._feeds.items()
+            }
+            with suppress(MeshcError):
+                yield self._named(self._run(model, feeds))
 
     def values(self, names: Sequence[str], given: Mapping[str, Array]) -> dict[str, Array]:
         """What the nodes make of these values, when every node reads `given` for its inputs."""
@@ -69,9 +89,17 @@ class OnnxReference:
         return flatten_inputs(dict(zip(names, results, strict=True)))
 
     def _copy(self) -> ModelProto:
+        """Random nodes get the seeds that meshc gives them, and so draw the same numbers."""
         model = ModelProto()
         model.CopyFrom(self._source.proto)
+        for node in all_nodes(model):
+            if node.op_type in RANDOM_OPS and all(each.name != "seed" for each in node.attribute):
+                node.attribute.append(helper.make_attribute("seed", default_seed(node)))
         return model
+
+    def _named(self, results: Sequence[Any]) -> dict[str, Array]:
+        names = [output.name for output in self._source.proto.graph.output]
+        return flatten_inputs(dict(zip(names, results, strict=True)))
 
     def _run(self, model: ModelProto, feeds: dict[str, Any]) -> Sequence[Any]:
         undefined = list(undefined_nodes(model, self._custom_ops))
@@ -109,13 +137,16 @@ def model_inputs(graph: GraphProto, inputs: Mapping[str, Array]) -> dict[str, An
     return {port.name: value for port, value in zip(ports, values, strict=True)}
 
 
-def _run_onnxruntime(model: ModelProto, path: Path | None, feeds: dict[str, Any]) -> Any:
+def _run_onnxruntime(
+    model: ModelProto, path: Path | None, feeds: dict[str, Any], *, optimises: bool = False
+) -> Any:
     # Once imported, it would otherwise send Microsoft data about the machine and the model.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimises:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = _FATAL_MESSAGES_ONLY
 
     _forbid_rounded_activations(model)
