@@ -404,6 +404,8 @@ dialects:
           bank_write_bytes: The bytes written to a DRAM bank.
           upload_bytes: The bytes that come from the host.
           download_bytes: The bytes that go to the host.
+          function_cycles: The cycles that scalar functions take in the vector unit, beyond its passes.
+          buffer_bytes: The size of the buffers in which a core's operands land.
 
     # ---------------------------------------------------------------------------------------------
     functions:
@@ -815,6 +817,40 @@ dialects:
         returns: int
         value: 2
 
+      scalar_cycles:
+        summary: The cycles that one of a formula's operators or functions takes for a tile.
+        parameters: {cycles: FunctionCycles, name: string}
+        returns: float
+        value: >-
+          0.0 if name in ["+", "-", "*"]
+          else cycles.divide if name in ["/", "fmod"]
+          else cycles.sqrt if name == "sqrt"
+          else cycles.exp if name in ["exp", "expm1"]
+          else cycles.log if name in ["log", "log1p"]
+          else cycles.erf if name == "erf"
+          else cycles.trig if name in ["sin", "cos", "tan", "asin", "acos", "atan", "atan2"]
+          else cycles.exp + cycles.divide if name in ["sinh", "cosh", "tanh"]
+          else cycles.log + cycles.sqrt if name in ["asinh", "acosh", "atanh"]
+          else cycles.exp + cycles.log if name == "pow"
+          else cycles.softmax if name == "softmax"
+          else cycles.row_statistics if name == "row_statistics"
+          else cycles.tilize if name == "tilize"
+          else cycles.select
+
+      multiplies:
+        summary: 1 for an op that uses the matrix unit, and otherwise 0.
+        vectorised: true
+        parameters: {load: Load}
+        returns: float
+        value: min(1.0 * (load.products + load.matrix_cycles), 1.0)
+
+      computes:
+        summary: 1 for an op that uses the matrix or the vector unit, and otherwise 0.
+        vectorised: true
+        parameters: {load: Load}
+        returns: float
+        value: min(multiplies(load) + load.vector_passes, 1.0)
+
       multiply_cycles:
         summary: The cycles for which a core's matrix unit multiplies.
         vectorised: true
@@ -840,24 +876,28 @@ dialects:
         returns: float
         let:
           matrix: max(multiply_cycles(chip.timing, load), unpack_cycles(chip.timing, load))
-        value: (matrix + load.vector_passes * chip.timing.vector_pass_cycles) / chip.clock_ghz
+          vector: load.vector_passes * chip.timing.vector_pass_cycles + load.function_cycles
+        value: (matrix + vector) / chip.clock_ghz
 
       mover_ns:
-        summary: The time of one of a core's data movers.
+        summary: >-
+          The time of one of a core's data movers. Half of the buffers are in flight at once, unless
+          nothing is computed, and tiles go straight to their places.
         vectorised: true
         parameters: {chip: Chip, load: Load}
         returns: float
         let:
           issuing: load.transfers * chip.timing.transfer_cycles
           carrying: load.transfer_bytes / chip.timing.transfer_bytes_per_cycle
-        value: (issuing + carrying) / chip.clock_ghz
+          round_trips: computes(load) * 2.0 * load.transfer_bytes / max(load.buffer_bytes, 1)
+        value: (issuing + carrying + round_trips * chip.timing.latency_cycles) / chip.clock_ghz
 
       noc_link_ns:
         summary: The time that bytes take on one link of the NoC.
         vectorised: true
         parameters: {chip: Chip, bytes: float}
         returns: float
-        value: bytes / (chip.noc_bytes_per_cycle * chip.clock_ghz)
+        value: bytes / (chip.noc_bytes_per_cycle * chip.timing.noc_efficiency * chip.clock_ghz)
 
       dram_read_ns:
         summary: The time of a DRAM bank's reads.
@@ -884,25 +924,65 @@ dialects:
 
       on_chip_ns:
         summary: >-
-          The time of an op once it is launched. Compute and movement overlap, though not perfectly,
-          and writes to DRAM come at the end.
+          The time of an op once it has started. All resources work at once, but a product overlaps
+          imperfectly with its movement, and writes to DRAM at the end.
         vectorised: true
         parameters: {chip: Chip, load: Load}
         returns: float
         let:
           computing: compute_ns(chip, load)
           between_cores: max(mover_ns(chip, load), noc_link_ns(chip, load.link_bytes))
-          moving: max(between_cores, max(dram_read_ns(chip, load), pcie_ns(chip, load)))
-        value: >-
-          max(computing, moving) + (1.0 - chip.timing.overlap) * min(computing, moving)
-          + dram_write_ns(chip, load)
+          reading: dram_read_ns(chip, load)
+          writing: dram_write_ns(chip, load)
+          moving: max(between_cores, max(reading, pcie_ns(chip, load)))
+          in_turn: (1.0 - chip.timing.overlap) * min(computing, moving) + writing
+        value: max(max(computing, moving) + multiplies(load) * in_turn, reading + writing)
+
+      starting_ns:
+        summary: The pause before an op, and the start-up of the kernels that it needs.
+        vectorised: true
+        parameters: {chip: Chip, load: Load}
+        returns: float
+        let:
+          timing: chip.timing
+          first_transfer: min(load.transfers, 1) * timing.latency_cycles / chip.clock_ghz
+          computing: computes(load) * timing.compute_startup_ns
+          multiplying: multiplies(load) * timing.matrix_startup_ns
+        value: timing.launch_ns + timing.startup_ns + first_transfer + computing + multiplying
 
       op_ns:
         summary: The time of an op that uses no link between chips.
         vectorised: true
         parameters: {chip: Chip, load: Load}
         returns: float
-        value: chip.timing.launch_ns + on_chip_ns(chip, load)
+        value: starting_ns(chip, load) + on_chip_ns(chip, load)
+
+      op_kind:
+        summary: The kind of measured op that an op counts as, which is a member of `LikelyErrors`.
+        parameters: {op: string, has_formula: bool}
+        returns: string
+        value: >-
+          "elementwise" if has_formula or op in ["fused", "cast", "rotary"]
+          else "matmul" if op in ["matmul", "expert_matmul"]
+          else "conv" if op == "conv"
+          else "attention" if op in ["attention", "cached_attention"]
+          else "norm" if op in ["layer_norm", "rms_norm", "softmax"]
+          else "collective" if op in ["all_gather", "reduce_scatter", "all_to_all"]
+          else "movement"
+          if op in ["to_layout", "to_memory_config", "mesh_shard", "variable", "store", "reshape",
+                    "transpose", "slice", "broadcast", "rearrange", "concat", "gather",
+                    "update_slice", "cache_update"]
+          else "other"
+
+      likely_error:
+        summary: The share by which the estimate of an op of some kind may well be off.
+        parameters: {errors: LikelyErrors, kind: string}
+        returns: float
+        value: >-
+          errors.elementwise if kind == "elementwise" else errors.matmul if kind == "matmul"
+          else errors.conv if kind == "conv" else errors.attention if kind == "attention"
+          else errors.norm if kind == "norm" else errors.collective if kind == "collective"
+          else errors.movement if kind == "movement" else errors.other
 
       ethernet_link_ns:
         summary: The time that bytes take at the full rate of some parallel links between two chips.
@@ -923,7 +1003,7 @@ dialects:
         vectorised: true
         parameters: {chip: Chip, load: Load, relay: float}
         returns: float
-        value: chip.timing.launch_ns + max(on_chip_ns(chip, load), relay)
+        value: starting_ns(chip, load) + max(on_chip_ns(chip, load), relay)
 
       collective_timing:
         summary: The constants by which a collective's time is estimated, given the op's name.
@@ -959,13 +1039,14 @@ dialects:
         value: ethernet_link_ns(mesh, links, bytes) / efficiency
 
       collective_op_ns:
-        summary: The time of a collective, which streams as fast as both links and chips allow.
+        summary: The time of a collective, which streams as fast as links, NoC and DRAM allow.
         vectorised: true
         parameters: {chip: Chip, load: Load, op: string, filling: float, streaming: float}
         returns: float
-        value: >-
-          collective_timing(chip.timing, op).setup_ns + filling
-          + max(streaming, on_chip_ns(chip, load))
+        let:
+          dram: dram_read_ns(chip, load) + dram_write_ns(chip, load)
+          on_chip: max(dram, noc_link_ns(chip, load.link_bytes))
+        value: collective_timing(chip.timing, op).setup_ns + filling + max(streaming, on_chip)
 
     # ---------------------------------------------------------------------------------------------
     interfaces:
@@ -1341,12 +1422,51 @@ dialects:
                   for share in [pair_efficiency, line_efficiency, ring_efficiency])
             message: an efficiency is above 0 and at most 1
 
+      FunctionCycles:
+        summary: What a function of a whole tile takes, beyond the pass of the vector unit.
+        parameters:
+          select: {type: float, default: 0.0, summary: "A comparison, choice, rounding or bit op."}
+          divide: {type: float, default: 0.0}
+          sqrt: {type: float, default: 0.0}
+          exp: {type: float, default: 0.0}
+          log: {type: float, default: 0.0}
+          erf: {type: float, default: 0.0}
+          trig: {type: float, default: 0.0}
+          softmax: {type: float, default: 0.0, summary: The approximate exponential of some scores.}
+          row_statistics:
+            {type: float, default: 0.0, summary: Turning the sums of a row of tiles into factors.}
+          tilize: {type: float, default: 0.0, summary: Making a tile of a convolution's windows.}
+        checks:
+          - require: >-
+              all(cost >= 0.0 for cost in [select, divide, sqrt, exp, log, erf, trig, softmax,
+                                           row_statistics, tilize])
+            message: a time cannot be negative
+
+      LikelyErrors:
+        summary: >-
+          For each kind of op, the e such that two of three measurements lie within a factor of 1 + e
+          of their estimates.
+        parameters:
+          matmul: {type: float, default: 0.0}
+          conv: {type: float, default: 0.0}
+          attention: {type: float, default: 0.0}
+          norm: {type: float, default: 0.0}
+          elementwise: {type: float, default: 0.0}
+          movement: {type: float, default: 0.0}
+          collective: {type: float, default: 0.0}
+          other: {type: float, default: 0.0, summary: "Ops that were not measured, and all in f32."}
+        checks:
+          - require: >-
+              all(error >= 0.0 for error in [matmul, conv, attention, norm, elementwise, movement,
+                                             collective, other])
+            message: an error cannot be negative
+
       Timing:
         summary: The constants of the time estimate. The defaults describe a chip that wastes nothing.
         parameters:
           calibrated:
             {type: bool, default: false, summary: Whether they were fitted to this hardware.}
-          launch_ns: {type: float, default: 0.0, summary: Starting an op on the cores.}
+          launch_ns: {type: float, default: 0.0, summary: The pause between two ops of a trace.}
           phase_cycles:
             {type: float, default: 16.0, summary: One fidelity phase of a product of two tiles.}
           product_cycles: {type: float, default: 0.0, summary: Issuing such a product.}
@@ -1375,9 +1495,24 @@ dialects:
           reduce: {type: CollectiveTiming, default: {}, summary: Collectives that combine.}
           exchange:
             {type: CollectiveTiming, default: {}, summary: Collectives that send to one chip each.}
+          startup_ns: {type: float, default: 0.0, summary: Starting a core's data movers.}
+          compute_startup_ns: {type: float, default: 0.0, summary: Starting its compute kernel too.}
+          matrix_startup_ns:
+            {type: float, default: 0.0, summary: Setting up the multicasts of a product as well.}
+          latency_cycles: {type: float, default: 0.0, summary: The round trip of a transfer.}
+          noc_efficiency:
+            {type: float, default: 1.0, summary: The share of a link's rate that transfers reach.}
+          functions: {type: FunctionCycles, default: {}}
+          call_ns: {type: float, default: 0.0, summary: The host's part of replaying a trace.}
+          dispatch_ns:
+            {type: float, default: 0.0, summary: The host's part of each op outside a trace.}
+          token_ns: {type: float, default: 0.0, summary: The host's part of each token of a decoder.}
+          errors: {type: LikelyErrors, default: {}}
         checks:
           - require: >-
-              all(cost >= 0.0 for cost in [launch_ns, product_cycles, transfer_cycles, chunk_bytes])
+              all(cost >= 0.0 for cost in [launch_ns, product_cycles, transfer_cycles, chunk_bytes,
+                                           startup_ns, compute_startup_ns, matrix_startup_ns,
+                                           latency_cycles, call_ns, dispatch_ns, token_ns])
             message: a time or a size cannot be negative
           - require: >-
               all(amount > 0.0 for amount in [phase_cycles, vector_pass_cycles, local_reads_per_cycle,
@@ -1388,7 +1523,7 @@ dialects:
           - require: >-
               all(0.0 < share and share <= 1.0
                   for share in [dram_read_efficiency, dram_write_efficiency, upload_efficiency,
-                                download_efficiency])
+                                download_efficiency, noc_efficiency])
             message: an efficiency is above 0 and at most 1
 
       Chip:

@@ -13,6 +13,10 @@ Core::Core(const Chip& chip, Mode mode, const Workload& workload, std::size_t tu
       registers_(registers),
       ledger_(ledger) {
   ledger_.begin_core(index());
+  for (std::size_t position = 0; position < workload.operands; ++position) {
+    const LandingBuffer& buffer = workload.buffers[position];
+    ledger_.work().buffer_bytes += buffer.tiles * buffer.tensor->tile_bytes();
+  }
 }
 
 const LandingBuffer& Core::operand(std::size_t position) const {

@@ -138,6 +138,13 @@ class Core {
 
   void count_vector_passes(Int passes) { ledger_.work().vector_passes += passes; }
 
+  /// Counts a scalar function of some tiles, given its cycles for one.
+  void count_function(double cycles, Int tiles = 1) {
+    ledger_.work().function_cycles += static_cast<Int>(cycles) * tiles;
+  }
+
+  const FunctionCycles& function_cycles() const { return chip_.timing.functions; }
+
   /// The core's work counters, to which a matrix intrinsic adds.
   CoreWork& work() { return ledger_.work(); }
 

@@ -17,6 +17,12 @@ Registry& registry() {
   return instance;
 }
 
+const Registry& with_built_ins() {
+  static std::once_flag built_in;
+  std::call_once(built_in, register_formulas);
+  return registry();
+}
+
 }  // namespace
 
 void register_formula(const Formula& formula) {
@@ -25,15 +31,19 @@ void register_formula(const Formula& formula) {
 }
 
 Formula find_formula(std::string_view name) {
-  static std::once_flag built_in;
-  std::call_once(built_in, register_formulas);
-
+  const Registry& known = with_built_ins();
   const auto lock = lock_tables();
-  const auto found = registry().find(name);
-  if (found == registry().end()) {
+  const auto found = known.find(name);
+  if (found == known.end()) {
     fail("there is no element-wise op '", name, "'; if it is a custom op, pass its --spec");
   }
   return found->second;
+}
+
+bool has_formula(std::string_view name) {
+  const Registry& known = with_built_ins();
+  const auto lock = lock_tables();
+  return known.contains(name);
 }
 
 }  // namespace meshc

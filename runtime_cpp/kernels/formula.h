@@ -20,6 +20,9 @@ struct Formula {
   std::string_view name;
   int arity = 0;
 
+  /// Its functions and operators, with a space between each two.
+  std::string_view operations;
+
   /// The tile function for each compute type. Null where the op is not defined.
   std::tuple<TileFunction<float>, TileFunction<double>, TileFunction<std::int64_t>,
              TileFunction<std::uint64_t>>
@@ -42,7 +45,7 @@ template <class Definition, class T>
 
 template <class Definition>
 Formula make_formula() {
-  Formula formula{Definition::name, Definition::arity};
+  Formula formula{Definition::name, Definition::arity, Definition::operations};
   const auto define = [&]<class... Types>() {
     ((std::get<TileFunction<Types>>(formula.functions) = apply_to_tile<Definition, Types>), ...);
   };
@@ -59,5 +62,7 @@ Formula make_formula() {
 void register_formula(const Formula& formula);
 
 Formula find_formula(std::string_view name);
+
+bool has_formula(std::string_view name);
 
 }  // namespace meshc

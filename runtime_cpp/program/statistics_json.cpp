@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/tile.h"
+#include "device/timing/calibration.h"
 #include "device/timing/time_model.h"
 #include "kernels/mma/lanes_feed.h"
 #include "program/json.h"
@@ -267,9 +268,17 @@ std::string statistics_json(Session& session, const std::vector<double>& host_ms
     members.push_back(member("assumed_position", *position));
   }
 
+  const Timing& timing = program.counted_chip().timing;
+  if (timing.errors != LikelyErrors()) {
+    const auto [low, high] = likely_range(timing, statistics.ops);
+    members.push_back(member("device_ns_range", list({number(low), number(high)})));
+  }
+
   const Parts details = {
+      member("call_ns", number(timing.call_ns)),
       member("uncalibrated_ns", number(uncalibrated_ns(statistics))),
-      member("estimated", R"(["device_ns", "uncalibrated_ns", "parts_ns", "core_compute_ns"])"),
+      member("estimated", R"(["device_ns", "device_ns_range", "call_ns", "uncalibrated_ns", )"
+                          R"("parts_ns", "core_compute_ns"])"),
       member("planned_l1_peak_bytes", program.plan.l1_peak_bytes),
       member("planned_dram_bank_bytes", program.plan.dram_bytes),
       member("specialised_inputs", object(each(program.specialised_inputs, specialised_input))),

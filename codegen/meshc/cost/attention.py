@@ -51,8 +51,8 @@ class AttentionWalk:
         tiles: Ints = np.maximum(0, -(-np.minimum(end, self.keys) // TILE) - first // TILE)
         return tiles
 
-    def arithmetic(self, blocks: Blocks) -> tuple[float, float]:
-        """The most tile products, and the most vector passes, of any core."""
+    def arithmetic(self, blocks: Blocks) -> tuple[float, ...]:
+        """The most tile products, vector passes and tiles of scores of any core."""
         visits = _visits(self, blocks)
         visit, row = spread(visits.rows)
         first_row, size = visits.first_row[visit], ceil_div(self.heads.size, TILE)
@@ -69,7 +69,7 @@ class AttentionWalk:
             checks += parts * self.has_masks * (self.adjustments + 1)
             passes += (self.key_tiles - keys) * checks
         block = visits.block[visit]
-        return float(np.bincount(block, products).max()), float(np.bincount(block, passes).max())
+        return tuple(float(np.bincount(block, x).max()) for x in (products, passes, keys * parts))
 
 
 @dataclass(frozen=True)

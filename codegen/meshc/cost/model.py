@@ -38,6 +38,7 @@ class CostModel:
         self._ops: dict[Hashable, OpCosts] = {}
         self._banks: dict[Hashable, Banks] = {}
         self._blocks: dict[tuple[Tiles, Split], Blocks] = {}
+        self.one_block = Blocks(Tiles(1, 1, 1), Split(chip.grid, 1, 1), chip.grid)
         self.traffic = lru_cache(maxsize=KEPT_TRAFFIC)(self._traffic)
 
     def of(self, kernel: Kernel, tensors: Sequence[Hashable], weights: Sequence[bool]) -> "OpCosts":
@@ -145,8 +146,18 @@ class OpCosts:
             bank_write_bytes=writes.bank_bytes,
             upload_bytes=reads.pcie_bytes,
             download_bytes=writes.pcie_bytes,
+            function_cycles=np.reshape([self._function_cycles(x) for x in works], by_schedule),
+            buffer_bytes=np.reshape([self._landing(x, banks) for x in schedules], by_schedule),
         )
         return on_intrinsics(load, self._products, self.model.chip)
+
+    def _function_cycles(self, work: Work) -> float:
+        cycles = self.model.chip.timing.functions
+        return sum(tiles * ops.scalar_cycles(cycles, name) for name, tiles in work.functions)
+
+    def _landing(self, schedule: Schedule, banks: Sequence[Banks]) -> int:
+        operands = range(len(self.op.operands))
+        return sum(schedule.buffers[at] * banks[at].tile_bytes for at in operands)
 
     def _busiest(
         self, schedule: Schedule, banks: Sequence[Banks], layouts: Sequence[Layouts]
@@ -165,7 +176,8 @@ class OpCosts:
             if pattern is None:
                 continue
             shape = [*(-1 if axis == self.axes[index] else 1 for axis in free), network.size]
-            traffic = self.model.traffic(pattern, blocks, banks[index]).reshape(shape)
+            own = blocks if pattern.follows_blocks else self.model.one_block
+            traffic = self.model.traffic(pattern, own, banks[index]).reshape(shape)
 
             if is_write:
                 writes = writes + traffic

@@ -7,8 +7,12 @@ from meshc.cost.blocks import Blocks
 from meshc.cost.patterns import Pattern
 from meshc.cost.products import Product
 from meshc.cost.tiles import Tiles
-from meshc_dialects.meshc import Schedule
+from meshc.ir.chains import op_of_step
+from meshc_dialects.meshc import Chain, Schedule
 from meshc_dialects.support import SpecOp
+
+Functions = tuple[tuple[str, float], ...]
+"""Named as `scalar_cycles` takes them."""
 
 EXACT, CLOSE, ROUGH = 0.0, 0.05, 0.3
 """By what share of an op's time on the chip the estimate may be off."""
@@ -24,6 +28,9 @@ class Work:
 
     vector_passes: float = 0
     """Passes of the vector unit over a tile on the core that does the most."""
+
+    functions: Functions = ()
+    """The scalar functions of that core, each with the number of its tiles."""
 
     relative_error: float = EXACT
 
@@ -47,6 +54,11 @@ class Kernel(Protocol):
     def products(self) -> list[Product]: ...
 
     def work(self, schedule: Schedule, blocks: Blocks) -> Work: ...
+
+
+def functions_of(chain: Chain, tiles: float) -> Functions:
+    kinds = map(op_of_step, chain.steps)
+    return tuple((name, tiles) for kind in kinds for name in kind.definition.operations)
 
 
 def step_of(schedule: Schedule) -> tuple[int, int, int]:

@@ -14,7 +14,7 @@ from meshc.cost.blocks import Blocks
 from meshc.cost.patterns import Batches
 from meshc.cost.products import MmaOperand, Product
 from meshc.cost.tiles import Preference, Split, block_sizes, first_cores
-from meshc.cost.work import CLOSE, ROUGH, Work
+from meshc.cost.work import CLOSE, ROUGH, Work, functions_of
 from meshc.ir.arrays import Array
 from meshc.ir.tile_layouts import core_count
 from meshc.op_rules.arithmetic import run_chain, widened
@@ -179,11 +179,12 @@ class Attention(Rule[ops.AttentionOp]):
             batches = Batches.between(shape[: len(shape) - has_heads], self.shapes[-1])
             patterns.append(Attended(walk, operand, batches, schedule.buffers[operand], has_heads))
 
-        products, passes = walk.arithmetic(blocks)
+        products, passes, scores = walk.arithmetic(blocks)
         return Work(
             patterns=tuple(patterns),
             products=products,
             vector_passes=passes,
+            functions=(("softmax", scores), *functions_of(op.adjust, scores)),
             relative_error=ROUGH if schedule.step_columns < max(self.head_tiles) else CLOSE,
         )
 

@@ -157,12 +157,14 @@ class CachedAttention(Rule[ops.CachedAttentionOp]):
         """It leaves out the partial results that go from core to core."""
         split = attention_split(self.shape, blocks.cores, schedule.step_rows)
         products, passes = split.arithmetic(schedule.step_depth, self.op.soft_cap > 0)
+        scores = products / (2 * self.shape.size_tiles)
         indices = Sequences(split.jobs * split.most_parts, ceil_div(split.jobs, blocks.cores), 1)
         queries, result = (CachedRows(split, is_result) for is_result in (False, True))
         return Work(
             patterns=(queries, CachedKeys(split), CachedKeys(split), indices, indices, result),
             products=products,
             vector_passes=passes,
+            functions=(("softmax", scores), ("tanh", scores * (self.op.soft_cap > 0))),
             relative_error=ROUGH if split.parts > 1 else CLOSE,
         )
 

@@ -16,7 +16,7 @@ from meshc.cost.patterns import (
 )
 from meshc.cost.tiles import Preference, Tiles
 from meshc.cost.windows import UnderWindows, rereading
-from meshc.cost.work import CLOSE, ROUGH, Work
+from meshc.cost.work import CLOSE, ROUGH, Work, functions_of
 from meshc.ir.arrays import Array
 from meshc.ir.meshes import altered
 from meshc.op_rules.arithmetic import accumulator, average, combined, neutral, widened
@@ -112,6 +112,8 @@ class Conv(Contraction[ops.ConvOp]):
         image = UnderWindows(op.window, op.groups, schedule.step_columns, slots, times)
 
         work, outputs = self.work_with(image, schedule), self.result.width // op.groups
+        windows = self.block(schedule)[0] * self.tiles[1].rows
+        work = replace(work, functions=(*work.functions, ("tilize", windows)))
         if op.groups == 1 or outputs % TILE == 0:
             return replace(work, relative_error=ROUGH if thrashes or image.density < 1 else CLOSE)
 
@@ -127,6 +129,7 @@ class Conv(Contraction[ops.ConvOp]):
             work,
             patterns=(*work.patterns, WholeMatrices(Batches(()), None), *tail),
             vector_passes=work.vector_passes + epilogue,
+            functions=functions_of(self.op.epilogue, self.area(schedule)),
         )
 
 

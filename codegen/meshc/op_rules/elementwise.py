@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from meshc.cost.blocks import Blocks
-from meshc.cost.work import Work
+from meshc.cost.work import Functions, Work, functions_of
 from meshc.ir.arrays import Array, numpy_dtype
 from meshc.ir.chains import float_attributes
 from meshc.op_rules.arithmetic import formula_of, holds_floats, run_chain, widened
@@ -23,9 +23,13 @@ class Pointwise(Rule[Op]):
     def passes(self) -> int:
         return 0
 
+    def functions(self, tiles: int) -> Functions:
+        return tuple((name, tiles) for name in self.op.definition.operations)
+
     def own_work(self, schedule: Schedule, blocks: Blocks) -> Work:
-        patterns = tuple(self.stretched(schedule, 0))
-        return Work(patterns=patterns, vector_passes=self.area(schedule) * self.passes)
+        patterns, tiles = tuple(self.stretched(schedule, 0)), self.area(schedule)
+        passes = tiles * self.passes
+        return Work(patterns=patterns, vector_passes=passes, functions=self.functions(tiles))
 
 
 class Formula(Pointwise[SpecOp]):
@@ -63,6 +67,9 @@ class Fused(Pointwise[ops.FusedOp]):
     @property
     def passes(self) -> int:
         return len(self.op.chain.steps)
+
+    def functions(self, tiles: int) -> Functions:
+        return functions_of(self.op.chain, tiles)
 
     @property
     def chain(self) -> ops.Chain:

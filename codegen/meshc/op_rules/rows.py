@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from meshc.cost.blocks import Blocks
 from meshc.cost.movements import RowPieces
 from meshc.cost.patterns import OwnBlock
-from meshc.cost.work import CLOSE, EXACT, Work
+from meshc.cost.work import CLOSE, EXACT, Functions, Work
 from meshc.ir.arrays import Array
 from meshc.op_rules.arithmetic import accumulator, average, combined, widened
 from meshc.op_rules.buffers import Demand, Steps
@@ -34,6 +34,9 @@ class AlongRows(Rule[Op]):
     def tile_passes(self, schedule: Schedule) -> int:
         return self.passes
 
+    def functions(self, schedule: Schedule) -> Functions:
+        return (("row_statistics", self.block(schedule)[0]),)
+
     def own_work(self, schedule: Schedule, blocks: Blocks) -> Work:
         # A row that outgrows its buffer is read again, from where it starts to overwrite itself.
         columns = self.result.columns
@@ -42,6 +45,7 @@ class AlongRows(Rule[Op]):
         return Work(
             patterns=(input, *self.stretched(schedule, 1)),
             vector_passes=self.area(schedule) * self.tile_passes(schedule),
+            functions=self.functions(schedule),
             relative_error=CLOSE if lost else EXACT,
         )
 
@@ -68,6 +72,10 @@ class Softmax(AlongRows[ops.SoftmaxOp]):
 
     def readings(self, schedule: Schedule) -> int:
         return self.tile_passes(schedule) - 1
+
+    def functions(self, schedule: Schedule) -> Functions:
+        exponentials = self.area(schedule) * (self.readings(schedule) - 1)
+        return *super().functions(schedule), ("softmax", exponentials)
 
 
 class RmsNorm(AlongRows[ops.RmsNormOp | ops.LayerNormOp]):
@@ -97,6 +105,9 @@ class LayerNorm(RmsNorm):
 
 class Scan(AlongRows[ops.ScanOp]):
     passes = 1
+
+    def functions(self, schedule: Schedule) -> Functions:
+        return ()
 
     def evaluate(self, input: Array) -> Array:
         values = accumulator(input)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from meshc.spec.names import pascal_case, snake_case
-from meshc.spec.tree import Expression, Let, Name, Require
+from meshc.spec.tree import Binary, BuiltinCall, Expression, Let, Name, Require, Unary, walk
 from meshc.spec.types import TENSOR, ListType, Named, OptionalType, Type
 
 BATCH = "..."
@@ -185,6 +185,13 @@ class Formula:
     value: Expression
     on_floats: bool
     on_integers: bool
+
+    @property
+    def operations(self) -> tuple[str, ...]:
+        """Its functions and operators, each as often as it is written, which is what it costs."""
+        calls = (each for each in walk(self.value) if isinstance(each, BuiltinCall))
+        operators = (each for each in walk(self.value) if isinstance(each, Unary | Binary))
+        return (*(each.function for each in calls), *(each.operator for each in operators))
 
 
 @dataclass(frozen=True)

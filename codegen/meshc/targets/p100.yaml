@@ -29,23 +29,55 @@ chip:
 
   # The constants of the time estimate, which docs/time.md explains.
   timing:
-    calibrated: true          # make this false if you change the hardware
+    calibrated: true
 
-    # From the documentation and from published bandwidths (PCIe: Wormhole's).
+    # From the documentation and from published figures.
     phase_cycles: 16
-    vector_pass_cycles: 32
-    dram_read_efficiency: 0.98
+    launch_ns: 560
     upload_efficiency: 0.66
     download_efficiency: 0.25
 
-    # Fitted to published matmuls by benchmarks/fit_time_model.py.
-    launch_ns: 8460
-    product_cycles: 2.02
-    unpack_bytes_per_cycle: 117
-    transfer_cycles: 48.2
-    transfer_bytes_per_cycle: 45.1
-    overlap: 1
-    dram_write_efficiency: 0.666
+    # Fitted by benchmarks/fit_time_model.py to published matmuls and to ops profiled in 2025 and 2026.
+    startup_ns: 290
+    compute_startup_ns: 300
+    matrix_startup_ns: 6300
+    call_ns: 300
+    product_cycles: 1.75
+    unpack_bytes_per_cycle: 175
+    vector_pass_cycles: 80
+    transfer_cycles: 48
+    transfer_bytes_per_cycle: 163
+    latency_cycles: 573
+    overlap: 0.98
+    noc_efficiency: 0.9
+    dram_read_efficiency: 0.7
+    dram_write_efficiency: 0.53
+    functions:                # cycles for a tile
+      select: 170
+      divide: 330
+      exp: 1610
+      erf: 1500
+      trig: 1620
+      softmax: 1010
+      row_statistics: 6500
+      tilize: 61
+      sqrt: 660               # no row has these two: taken as two divisions, and as exp
+      log: 1610
+
+    # Fitted to published decoders by the same script.
+    dispatch_ns: 70000
+    token_ns: 2000000
+
+    # From the errors that the same script finds.
+    errors:
+      matmul: 0.3
+      conv: 0.3
+      attention: 0.3
+      norm: 0.3
+      elementwise: 0.3
+      movement: 0.3
+      collective: 0.3
+      other: 1
 
     # Fitted to published collectives by the same script.
     chunk_bytes: 52100

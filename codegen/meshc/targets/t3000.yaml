@@ -38,23 +38,55 @@ chip:
 
   # The constants of the time estimate, which docs/time.md explains.
   timing:
-    calibrated: true          # make this false if you change the hardware
+    calibrated: true
 
-    # From the documentation and from published bandwidths.
+    # From the documentation and from published figures.
     phase_cycles: 16
-    vector_pass_cycles: 32
-    dram_read_efficiency: 0.93
+    launch_ns: 700
     upload_efficiency: 0.66
     download_efficiency: 0.25
 
-    # Fitted to published matmuls by benchmarks/fit_time_model.py.
-    launch_ns: 7290
-    product_cycles: 3.68
-    unpack_bytes_per_cycle: 88.4
-    transfer_cycles: 27.7
-    transfer_bytes_per_cycle: 17.9
-    overlap: 0.7
-    dram_write_efficiency: 0.574
+    # Fitted by benchmarks/fit_time_model.py to published matmuls and to ops profiled in 2025 and 2026.
+    startup_ns: 650
+    compute_startup_ns: 1100
+    matrix_startup_ns: 1700
+    call_ns: 2650
+    product_cycles: 3.64
+    unpack_bytes_per_cycle: 86.8
+    vector_pass_cycles: 80
+    transfer_cycles: 21
+    transfer_bytes_per_cycle: 17.3
+    latency_cycles: 266
+    overlap: 0.73
+    noc_efficiency: 0.9
+    dram_read_efficiency: 0.91
+    dram_write_efficiency: 0.48
+    functions:                # cycles for a tile
+      select: 170
+      divide: 330
+      exp: 2000
+      erf: 1500
+      trig: 1620
+      softmax: 1010
+      row_statistics: 7300
+      tilize: 61
+      sqrt: 660               # no row has these two: taken as two divisions, and as exp
+      log: 2000
+
+    # Fitted to published decoders by the same script.
+    dispatch_ns: 70000
+    token_ns: 2000000
+
+    # From the errors that the same script finds.
+    errors:
+      matmul: 0.3
+      conv: 0.3
+      attention: 0.3
+      norm: 0.3
+      elementwise: 0.3
+      movement: 0.3
+      collective: 0.3
+      other: 1
 
     # Fitted to published collectives by the same script.
     chunk_bytes: 20500

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 from meshc.targets import values
 from meshc.targets.entries import Entry
-from meshc_dialects.meshc import CollectiveTiming, Timing
+from meshc_dialects.meshc import CollectiveTiming, FunctionCycles, LikelyErrors, Timing
 from meshc_dialects.support import VerifyError
 
-Constants = TypeVar("Constants", Timing, CollectiveTiming)
+Constants = TypeVar("Constants", Timing, CollectiveTiming, FunctionCycles, LikelyErrors)
 
 
 def read_timing(entry: Entry) -> Timing:
@@ -30,7 +30,7 @@ def _read_constants(entry: Entry, constants: Constants) -> Constants:
 
 
 def _read_like(default: object, entry: Entry) -> Any:
-    if isinstance(default, CollectiveTiming):
+    if isinstance(default, CollectiveTiming | FunctionCycles | LikelyErrors):
         return _read_constants(entry, default)
     if isinstance(default, bool):
         return values.word(entry, ("true", "false")) == "true"

@@ -47,6 +47,8 @@ using meshc::Mma;
 using meshc::Schedule;
 using meshc::NocNode;
 using meshc::CollectiveTiming;
+using meshc::FunctionCycles;
+using meshc::LikelyErrors;
 using meshc::Timing;
 using meshc::Chip;
 using meshc::ChipPosition;

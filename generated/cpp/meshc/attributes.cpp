@@ -676,6 +676,126 @@ void verify(const CollectiveTiming& self) {
   }
 }
 
+// FunctionCycles
+
+FunctionCycles FunctionCycles::make(
+    double select,
+    double divide,
+    double sqrt,
+    double exp,
+    double log,
+    double erf,
+    double trig,
+    double softmax,
+    double row_statistics,
+    double tilize) {
+  FunctionCycles self{select, divide, sqrt, exp, log, erf, trig, softmax, row_statistics, tilize};
+  verify(self);
+  return self;
+}
+
+bool operator==(const FunctionCycles& left, const FunctionCycles& right) {
+  return spec::identical(left.select, right.select) &&
+         spec::identical(left.divide, right.divide) &&
+         spec::identical(left.sqrt, right.sqrt) &&
+         spec::identical(left.exp, right.exp) &&
+         spec::identical(left.log, right.log) &&
+         spec::identical(left.erf, right.erf) &&
+         spec::identical(left.trig, right.trig) &&
+         spec::identical(left.softmax, right.softmax) &&
+         spec::identical(left.row_statistics, right.row_statistics) &&
+         spec::identical(left.tilize, right.tilize);
+}
+
+std::string to_string(const FunctionCycles& self) {
+  spec::Members members;
+  members.add("select", self.select, 0.0);
+  members.add("divide", self.divide, 0.0);
+  members.add("sqrt", self.sqrt, 0.0);
+  members.add("exp", self.exp, 0.0);
+  members.add("log", self.log, 0.0);
+  members.add("erf", self.erf, 0.0);
+  members.add("trig", self.trig, 0.0);
+  members.add("softmax", self.softmax, 0.0);
+  members.add("row_statistics", self.row_statistics, 0.0);
+  members.add("tilize", self.tilize, 0.0);
+  return members.text();
+}
+
+void verify(const FunctionCycles& self) {
+  if (!spec::all(
+          std::initializer_list<double>{
+              self.select,
+              self.divide,
+              self.sqrt,
+              self.exp,
+              self.log,
+              self.erf,
+              self.trig,
+              self.softmax,
+              self.row_statistics,
+              self.tilize},
+          [&](double cost) { return cost >= 0.0; })) {
+    throw spec::failure("a time cannot be negative");
+  }
+}
+
+// LikelyErrors
+
+LikelyErrors LikelyErrors::make(
+    double matmul,
+    double conv,
+    double attention,
+    double norm,
+    double elementwise,
+    double movement,
+    double collective,
+    double other) {
+  LikelyErrors self{matmul, conv, attention, norm, elementwise, movement, collective, other};
+  verify(self);
+  return self;
+}
+
+bool operator==(const LikelyErrors& left, const LikelyErrors& right) {
+  return spec::identical(left.matmul, right.matmul) &&
+         spec::identical(left.conv, right.conv) &&
+         spec::identical(left.attention, right.attention) &&
+         spec::identical(left.norm, right.norm) &&
+         spec::identical(left.elementwise, right.elementwise) &&
+         spec::identical(left.movement, right.movement) &&
+         spec::identical(left.collective, right.collective) &&
+         spec::identical(left.other, right.other);
+}
+
+std::string to_string(const LikelyErrors& self) {
+  spec::Members members;
+  members.add("matmul", self.matmul, 0.0);
+  members.add("conv", self.conv, 0.0);
+  members.add("attention", self.attention, 0.0);
+  members.add("norm", self.norm, 0.0);
+  members.add("elementwise", self.elementwise, 0.0);
+  members.add("movement", self.movement, 0.0);
+  members.add("collective", self.collective, 0.0);
+  members.add("other", self.other, 0.0);
+  return members.text();
+}
+
+void verify(const LikelyErrors& self) {
+  if (!spec::all(
+          std::initializer_list<double>{
+              self.matmul,
+              self.conv,
+              self.attention,
+              self.norm,
+              self.elementwise,
+              self.movement,
+              self.collective,
+              self.other},
+          [&](double error) { return error >= 0.0; })) {
+    throw spec::failure("an error cannot be negative");
+  }
+}
+
 // Timing
 
 Timing Timing::make(
@@ -696,7 +816,17 @@ Timing Timing::make(
     double chunk_bytes,
     const CollectiveTiming& gather,
     const CollectiveTiming& reduce,
-    const CollectiveTiming& exchange) {
+    const CollectiveTiming& exchange,
+    double startup_ns,
+    double compute_startup_ns,
+    double matrix_startup_ns,
+    double latency_cycles,
+    double noc_efficiency,
+    const FunctionCycles& functions,
+    double call_ns,
+    double dispatch_ns,
+    double token_ns,
+    const LikelyErrors& errors) {
   Timing self{
       calibrated,
       launch_ns,
@@ -715,7 +845,17 @@ Timing Timing::make(
       chunk_bytes,
       gather,
       reduce,
-      exchange};
+      exchange,
+      startup_ns,
+      compute_startup_ns,
+      matrix_startup_ns,
+      latency_cycles,
+      noc_efficiency,
+      functions,
+      call_ns,
+      dispatch_ns,
+      token_ns,
+      errors};
   verify(self);
   return self;
 }
@@ -738,7 +878,17 @@ bool operator==(const Timing& left, const Timing& right) {
          spec::identical(left.chunk_bytes, right.chunk_bytes) &&
          spec::identical(left.gather, right.gather) &&
          spec::identical(left.reduce, right.reduce) &&
-         spec::identical(left.exchange, right.exchange);
+         spec::identical(left.exchange, right.exchange) &&
+         spec::identical(left.startup_ns, right.startup_ns) &&
+         spec::identical(left.compute_startup_ns, right.compute_startup_ns) &&
+         spec::identical(left.matrix_startup_ns, right.matrix_startup_ns) &&
+         spec::identical(left.latency_cycles, right.latency_cycles) &&
+         spec::identical(left.noc_efficiency, right.noc_efficiency) &&
+         spec::identical(left.functions, right.functions) &&
+         spec::identical(left.call_ns, right.call_ns) &&
+         spec::identical(left.dispatch_ns, right.dispatch_ns) &&
+         spec::identical(left.token_ns, right.token_ns) &&
+         spec::identical(left.errors, right.errors);
 }
 
 std::string to_string(const Timing& self) {
@@ -761,6 +911,16 @@ std::string to_string(const Timing& self) {
   members.add("gather", self.gather, CollectiveTiming{});
   members.add("reduce", self.reduce, CollectiveTiming{});
   members.add("exchange", self.exchange, CollectiveTiming{});
+  members.add("startup_ns", self.startup_ns, 0.0);
+  members.add("compute_startup_ns", self.compute_startup_ns, 0.0);
+  members.add("matrix_startup_ns", self.matrix_startup_ns, 0.0);
+  members.add("latency_cycles", self.latency_cycles, 0.0);
+  members.add("noc_efficiency", self.noc_efficiency, 1.0);
+  members.add("functions", self.functions, FunctionCycles{});
+  members.add("call_ns", self.call_ns, 0.0);
+  members.add("dispatch_ns", self.dispatch_ns, 0.0);
+  members.add("token_ns", self.token_ns, 0.0);
+  members.add("errors", self.errors, LikelyErrors{});
   return members.text();
 }
 
@@ -768,10 +928,22 @@ void verify(const Timing& self) {
   verify(self.gather);
   verify(self.reduce);
   verify(self.exchange);
+  verify(self.functions);
+  verify(self.errors);
 
   if (!spec::all(
           std::initializer_list<double>{
-              self.launch_ns, self.product_cycles, self.transfer_cycles, self.chunk_bytes},
+              self.launch_ns,
+              self.product_cycles,
+              self.transfer_cycles,
+              self.chunk_bytes,
+              self.startup_ns,
+              self.compute_startup_ns,
+              self.matrix_startup_ns,
+              self.latency_cycles,
+              self.call_ns,
+              self.dispatch_ns,
+              self.token_ns},
           [&](double cost) { return cost >= 0.0; })) {
     throw spec::failure("a time or a size cannot be negative");
   }
@@ -796,7 +968,8 @@ void verify(const Timing& self) {
               self.dram_read_efficiency,
               self.dram_write_efficiency,
               self.upload_efficiency,
-              self.download_efficiency},
+              self.download_efficiency,
+              self.noc_efficiency},
           [&](double share) { return 0.0 < share && share <= 1.0; })) {
     throw spec::failure("an efficiency is above 0 and at most 1");
   }
@@ -1913,6 +2086,56 @@ Int rotary_passes() {
   return 2;
 }
 
+double scalar_cycles(const FunctionCycles& cycles, const std::string& name) {
+  return spec::contains(
+                 std::vector<std::string>{std::string("+"), std::string("-"), std::string("*")},
+                 name)
+             ? 0.0
+         : spec::contains(std::vector<std::string>{std::string("/"), std::string("fmod")}, name)
+             ? cycles.divide
+         : name == std::string("sqrt") ? cycles.sqrt
+         : spec::contains(std::vector<std::string>{std::string("exp"), std::string("expm1")}, name)
+             ? cycles.exp
+         : spec::contains(std::vector<std::string>{std::string("log"), std::string("log1p")}, name)
+             ? cycles.log
+         : name == std::string("erf") ? cycles.erf
+         : spec::contains(
+                 std::vector<std::string>{
+                     std::string("sin"),
+                     std::string("cos"),
+                     std::string("tan"),
+                     std::string("asin"),
+                     std::string("acos"),
+                     std::string("atan"),
+                     std::string("atan2")},
+                 name)
+             ? cycles.trig
+         : spec::contains(
+                 std::vector<std::string>{
+                     std::string("sinh"), std::string("cosh"), std::string("tanh")},
+                 name)
+             ? cycles.exp + cycles.divide
+         : spec::contains(
+                 std::vector<std::string>{
+                     std::string("asinh"), std::string("acosh"), std::string("atanh")},
+                 name)
+             ? cycles.log + cycles.sqrt
+         : name == std::string("pow") ? cycles.exp + cycles.log
+         : name == std::string("softmax") ? cycles.softmax
+         : name == std::string("row_statistics") ? cycles.row_statistics
+         : name == std::string("tilize") ? cycles.tilize
+         : cycles.select;
+}
+
+double multiplies(const Load& load) {
+  return std::min<double>(
+      1.0 * static_cast<double>(spec::fit(spec::Wide(load.products) + load.matrix_cycles)), 1.0);
+}
+
+double computes(const Load& load) {
+  return std::min<double>(multiplies(load) + static_cast<double>(load.vector_passes), 1.0);
+}
+
 double multiply_cycles(const Timing& timing, const Load& load) {
   return static_cast<double>(load.product_phases) * timing.phase_cycles +
          static_cast<double>(load.products) * timing.product_cycles +
@@ -1929,20 +2152,27 @@ double unpack_cycles(const Timing& timing, const Load& load) {
 double compute_ns(const Chip& chip, const Load& load) {
   const double matrix =
       std::max<double>(multiply_cycles(chip.timing, load), unpack_cycles(chip.timing, load));
-  return spec::divide(
-      matrix + static_cast<double>(load.vector_passes) * chip.timing.vector_pass_cycles,
-      chip.clock_ghz);
+  const double vector =
+      static_cast<double>(load.vector_passes) * chip.timing.vector_pass_cycles +
+      static_cast<double>(load.function_cycles);
+  return spec::divide(matrix + vector, chip.clock_ghz);
 }
 
 double mover_ns(const Chip& chip, const Load& load) {
   const double issuing = static_cast<double>(load.transfers) * chip.timing.transfer_cycles;
   const double carrying =
       spec::divide(static_cast<double>(load.transfer_bytes), chip.timing.transfer_bytes_per_cycle);
-  return spec::divide(issuing + carrying, chip.clock_ghz);
+  const double round_trips =
+      spec::divide(
+          computes(load) * 2.0 * static_cast<double>(load.transfer_bytes),
+          static_cast<double>(std::max<Int>(load.buffer_bytes, 1)));
+  return spec::divide(
+      issuing + carrying + round_trips * chip.timing.latency_cycles, chip.clock_ghz);
 }
 
 double noc_link_ns(const Chip& chip, double bytes) {
-  return spec::divide(bytes, chip.noc_bytes_per_cycle * chip.clock_ghz);
+  return spec::divide(
+      bytes, chip.noc_bytes_per_cycle * chip.timing.noc_efficiency * chip.clock_ghz);
 }
 
 double dram_read_ns(const Chip& chip, const Load& load) {
@@ -1971,16 +2201,89 @@ double on_chip_ns(const Chip& chip, const Load& load) {
   const double between_cores =
       std::max<double>(
           mover_ns(chip, load), noc_link_ns(chip, static_cast<double>(load.link_bytes)));
+  const double reading = dram_read_ns(chip, load);
+  const double writing = dram_write_ns(chip, load);
   const double moving =
-      std::max<double>(
-          between_cores, std::max<double>(dram_read_ns(chip, load), pcie_ns(chip, load)));
-  return std::max<double>(computing, moving) +
-         (1.0 - chip.timing.overlap) * std::min<double>(computing, moving) +
-         dram_write_ns(chip, load);
+      std::max<double>(between_cores, std::max<double>(reading, pcie_ns(chip, load)));
+  const double in_turn =
+      (1.0 - chip.timing.overlap) * std::min<double>(computing, moving) + writing;
+  return std::max<double>(
+      std::max<double>(computing, moving) + multiplies(load) * in_turn, reading + writing);
+}
+
+double starting_ns(const Chip& chip, const Load& load) {
+  const Timing timing = chip.timing;
+  const double first_transfer =
+      spec::divide(
+          static_cast<double>(std::min<Int>(load.transfers, 1)) * timing.latency_cycles,
+          chip.clock_ghz);
+  const double computing = computes(load) * timing.compute_startup_ns;
+  const double multiplying = multiplies(load) * timing.matrix_startup_ns;
+  return timing.launch_ns + timing.startup_ns + first_transfer + computing + multiplying;
 }
 
 double op_ns(const Chip& chip, const Load& load) {
-  return chip.timing.launch_ns + on_chip_ns(chip, load);
+  return starting_ns(chip, load) + on_chip_ns(chip, load);
+}
+
+std::string op_kind(const std::string& op, bool has_formula) {
+  return has_formula ||
+             spec::contains(
+                 std::vector<std::string>{
+                     std::string("fused"), std::string("cast"), std::string("rotary")},
+                 op)
+             ? std::string("elementwise")
+         : spec::contains(
+                 std::vector<std::string>{std::string("matmul"), std::string("expert_matmul")}, op)
+             ? std::string("matmul")
+         : op == std::string("conv") ? std::string("conv")
+         : spec::contains(
+                 std::vector<std::string>{
+                     std::string("attention"), std::string("cached_attention")},
+                 op)
+             ? std::string("attention")
+         : spec::contains(
+                 std::vector<std::string>{
+                     std::string("layer_norm"), std::string("rms_norm"), std::string("softmax")},
+                 op)
+             ? std::string("norm")
+         : spec::contains(
+                 std::vector<std::string>{
+                     std::string("all_gather"),
+                     std::string("reduce_scatter"),
+                     std::string("all_to_all")},
+                 op)
+             ? std::string("collective")
+         : spec::contains(
+                 std::vector<std::string>{
+                     std::string("to_layout"),
+                     std::string("to_memory_config"),
+                     std::string("mesh_shard"),
+                     std::string("variable"),
+                     std::string("store"),
+                     std::string("reshape"),
+                     std::string("transpose"),
+                     std::string("slice"),
+                     std::string("broadcast"),
+                     std::string("rearrange"),
+                     std::string("concat"),
+                     std::string("gather"),
+                     std::string("update_slice"),
+                     std::string("cache_update")},
+                 op)
+             ? std::string("movement")
+         : std::string("other");
+}
+
+double likely_error(const LikelyErrors& errors, const std::string& kind) {
+  return kind == std::string("elementwise") ? errors.elementwise
+         : kind == std::string("matmul") ? errors.matmul
+         : kind == std::string("conv") ? errors.conv
+         : kind == std::string("attention") ? errors.attention
+         : kind == std::string("norm") ? errors.norm
+         : kind == std::string("collective") ? errors.collective
+         : kind == std::string("movement") ? errors.movement
+         : errors.other;
 }
 
 double ethernet_link_ns(const Mesh& mesh, Int links, double bytes) {
@@ -1992,7 +2295,7 @@ double relay_ns(const Mesh& mesh, Int links, Int hops, double bytes) {
 }
 
 double relayed_op_ns(const Chip& chip, const Load& load, double relay) {
-  return chip.timing.launch_ns + std::max<double>(on_chip_ns(chip, load), relay);
+  return starting_ns(chip, load) + std::max<double>(on_chip_ns(chip, load), relay);
 }
 
 CollectiveTiming collective_timing(const Timing& timing, const std::string& op) {
@@ -2029,9 +2332,12 @@ double streaming_ns(
 
 double collective_op_ns(
     const Chip& chip, const Load& load, const std::string& op, double filling, double streaming) {
+  const double dram = dram_read_ns(chip, load) + dram_write_ns(chip, load);
+  const double on_chip =
+      std::max<double>(dram, noc_link_ns(chip, static_cast<double>(load.link_bytes)));
   return collective_timing(chip.timing, op).setup_ns +
          filling +
-         std::max<double>(streaming, on_chip_ns(chip, load));
+         std::max<double>(streaming, on_chip);
 }
 
 Int fidelity_phases(MathFidelity self) {

@@ -360,6 +360,77 @@ bool operator==(const CollectiveTiming& left, const CollectiveTiming& right);
 std::string to_string(const CollectiveTiming& self);
 void verify(const CollectiveTiming& self);
 
+/// What a function of a whole tile takes, beyond the pass of the vector unit.
+struct FunctionCycles {
+  static constexpr std::string_view kMnemonic = "function_cycles";
+
+  /// A comparison, choice, rounding or bit op.
+  double select = 0.0;
+
+  double divide = 0.0;
+  double sqrt = 0.0;
+  double exp = 0.0;
+  double log = 0.0;
+  double erf = 0.0;
+  double trig = 0.0;
+
+  /// The approximate exponential of some scores.
+  double softmax = 0.0;
+
+  /// Turning the sums of a row of tiles into factors.
+  double row_statistics = 0.0;
+
+  /// Making a tile of a convolution's windows.
+  double tilize = 0.0;
+
+  static FunctionCycles make(
+      double select = 0.0,
+      double divide = 0.0,
+      double sqrt = 0.0,
+      double exp = 0.0,
+      double log = 0.0,
+      double erf = 0.0,
+      double trig = 0.0,
+      double softmax = 0.0,
+      double row_statistics = 0.0,
+      double tilize = 0.0);
+};
+
+bool operator==(const FunctionCycles& left, const FunctionCycles& right);
+std::string to_string(const FunctionCycles& self);
+void verify(const FunctionCycles& self);
+
+/// For each kind of op, the e such that two of three measurements lie within a factor of 1 + e
+/// of their estimates.
+struct LikelyErrors {
+  static constexpr std::string_view kMnemonic = "likely_errors";
+
+  double matmul = 0.0;
+  double conv = 0.0;
+  double attention = 0.0;
+  double norm = 0.0;
+  double elementwise = 0.0;
+  double movement = 0.0;
+  double collective = 0.0;
+
+  /// Ops that were not measured, and all in f32.
+  double other = 0.0;
+
+  static LikelyErrors make(
+      double matmul = 0.0,
+      double conv = 0.0,
+      double attention = 0.0,
+      double norm = 0.0,
+      double elementwise = 0.0,
+      double movement = 0.0,
+      double collective = 0.0,
+      double other = 0.0);
+};
+
+bool operator==(const LikelyErrors& left, const LikelyErrors& right);
+std::string to_string(const LikelyErrors& self);
+void verify(const LikelyErrors& self);
+
 /// The constants of the time estimate. The defaults describe a chip that wastes nothing.
 struct Timing {
   static constexpr std::string_view kMnemonic = "timing";
@@ -367,7 +438,7 @@ struct Timing {
   /// Whether they were fitted to this hardware.
   bool calibrated = false;
 
-  /// Starting an op on the cores.
+  /// The pause between two ops of a trace.
   double launch_ns = 0.0;
 
   /// One fidelity phase of a product of two tiles.
@@ -418,6 +489,34 @@ struct Timing {
   /// Collectives that send to one chip each.
   CollectiveTiming exchange = CollectiveTiming{};
 
+  /// Starting a core's data movers.
+  double startup_ns = 0.0;
+
+  /// Starting its compute kernel too.
+  double compute_startup_ns = 0.0;
+
+  /// Setting up the multicasts of a product as well.
+  double matrix_startup_ns = 0.0;
+
+  /// The round trip of a transfer.
+  double latency_cycles = 0.0;
+
+  /// The share of a link's rate that transfers reach.
+  double noc_efficiency = 1.0;
+
+  FunctionCycles functions = FunctionCycles{};
+
+  /// The host's part of replaying a trace.
+  double call_ns = 0.0;
+
+  /// The host's part of each op outside a trace.
+  double dispatch_ns = 0.0;
+
+  /// The host's part of each token of a decoder.
+  double token_ns = 0.0;
+
+  LikelyErrors errors = LikelyErrors{};
+
   static Timing make(
       bool calibrated = false,
       double launch_ns = 0.0,
@@ -436,7 +535,17 @@ struct Timing {
       double chunk_bytes = 0.0,
       const CollectiveTiming& gather = CollectiveTiming{},
       const CollectiveTiming& reduce = CollectiveTiming{},
-      const CollectiveTiming& exchange = CollectiveTiming{});
+      const CollectiveTiming& exchange = CollectiveTiming{},
+      double startup_ns = 0.0,
+      double compute_startup_ns = 0.0,
+      double matrix_startup_ns = 0.0,
+      double latency_cycles = 0.0,
+      double noc_efficiency = 1.0,
+      const FunctionCycles& functions = FunctionCycles{},
+      double call_ns = 0.0,
+      double dispatch_ns = 0.0,
+      double token_ns = 0.0,
+      const LikelyErrors& errors = LikelyErrors{});
 };
 
 bool operator==(const Timing& left, const Timing& right);
@@ -845,6 +954,12 @@ struct Load {
   /// The bytes that go to the host.
   Int download_bytes = 0;
 
+  /// The cycles that scalar functions take in the vector unit, beyond its passes.
+  Int function_cycles = 0;
+
+  /// The size of the buffers in which a core's operands land.
+  Int buffer_bytes = 0;
+
   static constexpr std::pair<std::string_view, Int Load::*> kFields[] = {
       {"products", &Load::products},
       {"product_phases", &Load::product_phases},
@@ -860,6 +975,8 @@ struct Load {
       {"bank_write_bytes", &Load::bank_write_bytes},
       {"upload_bytes", &Load::upload_bytes},
       {"download_bytes", &Load::download_bytes},
+      {"function_cycles", &Load::function_cycles},
+      {"buffer_bytes", &Load::buffer_bytes},
   };
 };
 
@@ -1036,6 +1153,15 @@ Int attention_softmax_passes();
 /// The vector passes for a tile of a rotary embedding, one for each of its products.
 Int rotary_passes();
 
+/// The cycles that one of a formula's operators or functions takes for a tile.
+double scalar_cycles(const FunctionCycles& cycles, const std::string& name);
+
+/// 1 for an op that uses the matrix unit, and otherwise 0.
+double multiplies(const Load& load);
+
+/// 1 for an op that uses the matrix or the vector unit, and otherwise 0.
+double computes(const Load& load);
+
 /// The cycles for which a core's matrix unit multiplies.
 double multiply_cycles(const Timing& timing, const Load& load);
 
@@ -1045,7 +1171,8 @@ double unpack_cycles(const Timing& timing, const Load& load);
 /// The time of a core's matrix and vector units.
 double compute_ns(const Chip& chip, const Load& load);
 
-/// The time of one of a core's data movers.
+/// The time of one of a core's data movers. Half of the buffers are in flight at once, unless
+/// nothing is computed, and tiles go straight to their places.
 double mover_ns(const Chip& chip, const Load& load);
 
 /// The time that bytes take on one link of the NoC.
@@ -1060,12 +1187,21 @@ double dram_write_ns(const Chip& chip, const Load& load);
 /// The time of the transfers to and from the host.
 double pcie_ns(const Chip& chip, const Load& load);
 
-/// The time of an op once it is launched. Compute and movement overlap, though not perfectly,
-/// and writes to DRAM come at the end.
+/// The time of an op once it has started. All resources work at once, but a product overlaps
+/// imperfectly with its movement, and writes to DRAM at the end.
 double on_chip_ns(const Chip& chip, const Load& load);
+
+/// The pause before an op, and the start-up of the kernels that it needs.
+double starting_ns(const Chip& chip, const Load& load);
 
 /// The time of an op that uses no link between chips.
 double op_ns(const Chip& chip, const Load& load);
+
+/// The kind of measured op that an op counts as, which is a member of `LikelyErrors`.
+std::string op_kind(const std::string& op, bool has_formula);
+
+/// The share by which the estimate of an op of some kind may well be off.
+double likely_error(const LikelyErrors& errors, const std::string& kind);
 
 /// The time that bytes take at the full rate of some parallel links between two chips.
 double ethernet_link_ns(const Mesh& mesh, Int links, double bytes);
@@ -1094,7 +1230,7 @@ double streaming_ns(
     Int hops,
     double bytes);
 
-/// The time of a collective, which streams as fast as both links and chips allow.
+/// The time of a collective, which streams as fast as links, NoC and DRAM allow.
 double collective_op_ns(
     const Chip& chip, const Load& load, const std::string& op, double filling, double streaming);
 

@@ -160,6 +160,36 @@ void read_field(const Field& field, ::meshc::CollectiveTiming& value) {
   verify(value);
 }
 
+void read_field(const Field& field, ::meshc::FunctionCycles& value) {
+  Table table(field, "meshc.FunctionCycles");
+  value.select = table.get<double>("select", 0.0);
+  value.divide = table.get<double>("divide", 0.0);
+  value.sqrt = table.get<double>("sqrt", 0.0);
+  value.exp = table.get<double>("exp", 0.0);
+  value.log = table.get<double>("log", 0.0);
+  value.erf = table.get<double>("erf", 0.0);
+  value.trig = table.get<double>("trig", 0.0);
+  value.softmax = table.get<double>("softmax", 0.0);
+  value.row_statistics = table.get<double>("row_statistics", 0.0);
+  value.tilize = table.get<double>("tilize", 0.0);
+  table.finish();
+  verify(value);
+}
+
+void read_field(const Field& field, ::meshc::LikelyErrors& value) {
+  Table table(field, "meshc.LikelyErrors");
+  value.matmul = table.get<double>("matmul", 0.0);
+  value.conv = table.get<double>("conv", 0.0);
+  value.attention = table.get<double>("attention", 0.0);
+  value.norm = table.get<double>("norm", 0.0);
+  value.elementwise = table.get<double>("elementwise", 0.0);
+  value.movement = table.get<double>("movement", 0.0);
+  value.collective = table.get<double>("collective", 0.0);
+  value.other = table.get<double>("other", 0.0);
+  table.finish();
+  verify(value);
+}
+
 void read_field(const Field& field, ::meshc::Timing& value) {
   Table table(field, "meshc.Timing");
   value.calibrated = table.get<bool>("calibrated", false);
@@ -180,6 +210,16 @@ void read_field(const Field& field, ::meshc::Timing& value) {
   value.gather = table.get<CollectiveTiming>("gather", CollectiveTiming{});
   value.reduce = table.get<CollectiveTiming>("reduce", CollectiveTiming{});
   value.exchange = table.get<CollectiveTiming>("exchange", CollectiveTiming{});
+  value.startup_ns = table.get<double>("startup_ns", 0.0);
+  value.compute_startup_ns = table.get<double>("compute_startup_ns", 0.0);
+  value.matrix_startup_ns = table.get<double>("matrix_startup_ns", 0.0);
+  value.latency_cycles = table.get<double>("latency_cycles", 0.0);
+  value.noc_efficiency = table.get<double>("noc_efficiency", 1.0);
+  value.functions = table.get<FunctionCycles>("functions", FunctionCycles{});
+  value.call_ns = table.get<double>("call_ns", 0.0);
+  value.dispatch_ns = table.get<double>("dispatch_ns", 0.0);
+  value.token_ns = table.get<double>("token_ns", 0.0);
+  value.errors = table.get<LikelyErrors>("errors", LikelyErrors{});
   table.finish();
   verify(value);
 }

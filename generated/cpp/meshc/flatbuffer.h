@@ -24,6 +24,8 @@ void read_field(const Field& field, ::meshc::TileMma& value);
 void read_field(const Field& field, ::meshc::Schedule& value);
 void read_field(const Field& field, ::meshc::NocNode& value);
 void read_field(const Field& field, ::meshc::CollectiveTiming& value);
+void read_field(const Field& field, ::meshc::FunctionCycles& value);
+void read_field(const Field& field, ::meshc::LikelyErrors& value);
 void read_field(const Field& field, ::meshc::Timing& value);
 void read_field(const Field& field, ::meshc::Chip& value);
 void read_field(const Field& field, ::meshc::ChipPosition& value);

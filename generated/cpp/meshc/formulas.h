@@ -12,6 +12,7 @@ namespace formulas {
 
 struct Where {
   static constexpr std::string_view name = "where";
+  static constexpr std::string_view operations = "!=";
   static constexpr int arity = 3;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -24,6 +25,7 @@ struct Where {
 
 struct Neg {
   static constexpr std::string_view name = "neg";
+  static constexpr std::string_view operations = "-";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -36,6 +38,7 @@ struct Neg {
 
 struct Abs {
   static constexpr std::string_view name = "abs";
+  static constexpr std::string_view operations = "abs";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -48,6 +51,7 @@ struct Abs {
 
 struct Sign {
   static constexpr std::string_view name = "sign";
+  static constexpr std::string_view operations = "< >";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -60,6 +64,7 @@ struct Sign {
 
 struct Relu {
   static constexpr std::string_view name = "relu";
+  static constexpr std::string_view operations = "max";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -72,6 +77,7 @@ struct Relu {
 
 struct Floor {
   static constexpr std::string_view name = "floor";
+  static constexpr std::string_view operations = "floor";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -84,6 +90,7 @@ struct Floor {
 
 struct Ceil {
   static constexpr std::string_view name = "ceil";
+  static constexpr std::string_view operations = "ceil";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -96,6 +103,7 @@ struct Ceil {
 
 struct Round {
   static constexpr std::string_view name = "round";
+  static constexpr std::string_view operations = "round";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -108,6 +116,7 @@ struct Round {
 
 struct Reciprocal {
   static constexpr std::string_view name = "reciprocal";
+  static constexpr std::string_view operations = "/";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -120,6 +129,7 @@ struct Reciprocal {
 
 struct Sqrt {
   static constexpr std::string_view name = "sqrt";
+  static constexpr std::string_view operations = "sqrt";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -132,6 +142,7 @@ struct Sqrt {
 
 struct Rsqrt {
   static constexpr std::string_view name = "rsqrt";
+  static constexpr std::string_view operations = "sqrt /";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -144,6 +155,7 @@ struct Rsqrt {
 
 struct Exp {
   static constexpr std::string_view name = "exp";
+  static constexpr std::string_view operations = "exp";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -156,6 +168,7 @@ struct Exp {
 
 struct Expm1 {
   static constexpr std::string_view name = "expm1";
+  static constexpr std::string_view operations = "expm1";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -168,6 +181,7 @@ struct Expm1 {
 
 struct Log {
   static constexpr std::string_view name = "log";
+  static constexpr std::string_view operations = "log";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -180,6 +194,7 @@ struct Log {
 
 struct Log1p {
   static constexpr std::string_view name = "log1p";
+  static constexpr std::string_view operations = "log1p";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -192,6 +207,7 @@ struct Log1p {
 
 struct Erf {
   static constexpr std::string_view name = "erf";
+  static constexpr std::string_view operations = "erf";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -204,6 +220,7 @@ struct Erf {
 
 struct Sin {
   static constexpr std::string_view name = "sin";
+  static constexpr std::string_view operations = "sin";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -216,6 +233,7 @@ struct Sin {
 
 struct Cos {
   static constexpr std::string_view name = "cos";
+  static constexpr std::string_view operations = "cos";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -228,6 +246,7 @@ struct Cos {
 
 struct Tan {
   static constexpr std::string_view name = "tan";
+  static constexpr std::string_view operations = "tan";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -240,6 +259,7 @@ struct Tan {
 
 struct Asin {
   static constexpr std::string_view name = "asin";
+  static constexpr std::string_view operations = "asin";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -252,6 +272,7 @@ struct Asin {
 
 struct Acos {
   static constexpr std::string_view name = "acos";
+  static constexpr std::string_view operations = "acos";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -264,6 +285,7 @@ struct Acos {
 
 struct Atan {
   static constexpr std::string_view name = "atan";
+  static constexpr std::string_view operations = "atan";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -276,6 +298,7 @@ struct Atan {
 
 struct Sinh {
   static constexpr std::string_view name = "sinh";
+  static constexpr std::string_view operations = "sinh";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -288,6 +311,7 @@ struct Sinh {
 
 struct Cosh {
   static constexpr std::string_view name = "cosh";
+  static constexpr std::string_view operations = "cosh";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -300,6 +324,7 @@ struct Cosh {
 
 struct Tanh {
   static constexpr std::string_view name = "tanh";
+  static constexpr std::string_view operations = "tanh";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -312,6 +337,7 @@ struct Tanh {
 
 struct Asinh {
   static constexpr std::string_view name = "asinh";
+  static constexpr std::string_view operations = "asinh";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -324,6 +350,7 @@ struct Asinh {
 
 struct Acosh {
   static constexpr std::string_view name = "acosh";
+  static constexpr std::string_view operations = "acosh";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -336,6 +363,7 @@ struct Acosh {
 
 struct Atanh {
   static constexpr std::string_view name = "atanh";
+  static constexpr std::string_view operations = "atanh";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -348,6 +376,7 @@ struct Atanh {
 
 struct Sigmoid {
   static constexpr std::string_view name = "sigmoid";
+  static constexpr std::string_view operations = "exp / + -";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -360,6 +389,7 @@ struct Sigmoid {
 
 struct Silu {
   static constexpr std::string_view name = "silu";
+  static constexpr std::string_view operations = "exp / + -";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -372,6 +402,7 @@ struct Silu {
 
 struct Softplus {
   static constexpr std::string_view name = "softplus";
+  static constexpr std::string_view operations = "log1p exp abs max + -";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -384,6 +415,7 @@ struct Softplus {
 
 struct Gelu {
   static constexpr std::string_view name = "gelu";
+  static constexpr std::string_view operations = "erf * + * *";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -396,6 +428,7 @@ struct Gelu {
 
 struct GeluTanh {
   static constexpr std::string_view name = "gelu_tanh";
+  static constexpr std::string_view operations = "exp / + * - * *";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -408,6 +441,7 @@ struct GeluTanh {
 
 struct Add {
   static constexpr std::string_view name = "add";
+  static constexpr std::string_view operations = "+";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -420,6 +454,7 @@ struct Add {
 
 struct Sub {
   static constexpr std::string_view name = "sub";
+  static constexpr std::string_view operations = "-";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -432,6 +467,7 @@ struct Sub {
 
 struct Mul {
   static constexpr std::string_view name = "mul";
+  static constexpr std::string_view operations = "*";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -444,6 +480,7 @@ struct Mul {
 
 struct Div {
   static constexpr std::string_view name = "div";
+  static constexpr std::string_view operations = "/";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -456,6 +493,7 @@ struct Div {
 
 struct Remainder {
   static constexpr std::string_view name = "remainder";
+  static constexpr std::string_view operations = "fmod";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -468,6 +506,7 @@ struct Remainder {
 
 struct Modulo {
   static constexpr std::string_view name = "modulo";
+  static constexpr std::string_view operations = "fmod fmod fmod fmod + and != < < !=";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -481,6 +520,7 @@ struct Modulo {
 
 struct Pow {
   static constexpr std::string_view name = "pow";
+  static constexpr std::string_view operations = "pow";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -493,6 +533,7 @@ struct Pow {
 
 struct Maximum {
   static constexpr std::string_view name = "maximum";
+  static constexpr std::string_view operations = "max";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -505,6 +546,7 @@ struct Maximum {
 
 struct Minimum {
   static constexpr std::string_view name = "minimum";
+  static constexpr std::string_view operations = "min";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -517,6 +559,7 @@ struct Minimum {
 
 struct Atan2 {
   static constexpr std::string_view name = "atan2";
+  static constexpr std::string_view operations = "atan2";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -529,6 +572,7 @@ struct Atan2 {
 
 struct Equal {
   static constexpr std::string_view name = "equal";
+  static constexpr std::string_view operations = "==";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -541,6 +585,7 @@ struct Equal {
 
 struct NotEqual {
   static constexpr std::string_view name = "not_equal";
+  static constexpr std::string_view operations = "!=";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -553,6 +598,7 @@ struct NotEqual {
 
 struct Less {
   static constexpr std::string_view name = "less";
+  static constexpr std::string_view operations = "<";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -565,6 +611,7 @@ struct Less {
 
 struct LessEqual {
   static constexpr std::string_view name = "less_equal";
+  static constexpr std::string_view operations = "<=";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = true;
@@ -577,6 +624,7 @@ struct LessEqual {
 
 struct LogicalNot {
   static constexpr std::string_view name = "logical_not";
+  static constexpr std::string_view operations = "not !=";
   static constexpr int arity = 1;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -589,6 +637,7 @@ struct LogicalNot {
 
 struct LogicalAnd {
   static constexpr std::string_view name = "logical_and";
+  static constexpr std::string_view operations = "and != !=";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -601,6 +650,7 @@ struct LogicalAnd {
 
 struct LogicalOr {
   static constexpr std::string_view name = "logical_or";
+  static constexpr std::string_view operations = "or != !=";
   static constexpr int arity = 2;
   static constexpr bool on_floats = true;
   static constexpr bool on_integers = false;
@@ -613,6 +663,7 @@ struct LogicalOr {
 
 struct BitwiseNot {
   static constexpr std::string_view name = "bitwise_not";
+  static constexpr std::string_view operations = "~";
   static constexpr int arity = 1;
   static constexpr bool on_floats = false;
   static constexpr bool on_integers = true;
@@ -625,6 +676,7 @@ struct BitwiseNot {
 
 struct BitwiseAnd {
   static constexpr std::string_view name = "bitwise_and";
+  static constexpr std::string_view operations = "&";
   static constexpr int arity = 2;
   static constexpr bool on_floats = false;
   static constexpr bool on_integers = true;
@@ -637,6 +689,7 @@ struct BitwiseAnd {
 
 struct BitwiseOr {
   static constexpr std::string_view name = "bitwise_or";
+  static constexpr std::string_view operations = "|";
   static constexpr int arity = 2;
   static constexpr bool on_floats = false;
   static constexpr bool on_integers = true;
@@ -649,6 +702,7 @@ struct BitwiseOr {
 
 struct BitwiseXor {
   static constexpr std::string_view name = "bitwise_xor";
+  static constexpr std::string_view operations = "^";
   static constexpr int arity = 2;
   static constexpr bool on_floats = false;
   static constexpr bool on_integers = true;
@@ -661,6 +715,7 @@ struct BitwiseXor {
 
 struct ShiftLeft {
   static constexpr std::string_view name = "shift_left";
+  static constexpr std::string_view operations = "<<";
   static constexpr int arity = 2;
   static constexpr bool on_floats = false;
   static constexpr bool on_integers = true;
@@ -673,6 +728,7 @@ struct ShiftLeft {
 
 struct ShiftRight {
   static constexpr std::string_view name = "shift_right";
+  static constexpr std::string_view operations = ">>";
   static constexpr int arity = 2;
   static constexpr bool on_floats = false;
   static constexpr bool on_integers = true;

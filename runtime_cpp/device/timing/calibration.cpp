@@ -1,29 +1,38 @@
 #include "device/timing/calibration.h"
 
-#include <algorithm>
-
 #include "device/memory/storage.h"
+#include "kernels/formula.h"
 
 namespace meshc {
 namespace {
 
-constexpr Int kShortestMeasuredSide = 512;
 constexpr Int kLargestMeasuredTileBytes = 2048;
 
-bool is_measured_matmul(const Storage& a, const Storage& b) {
-  const Int rows = a.geometry().matrices * a.geometry().rows;
-  return b.geometry().matrices == 1 && is_float(a.type().element) &&
-         std::min({rows, b.geometry().rows, b.geometry().columns}) >= kShortestMeasuredSide &&
-         std::max(a.tile_bytes(), b.tile_bytes()) <= kLargestMeasuredTileBytes;
+std::string kind_of(std::string_view op) {
+  return op_kind(std::string(op), has_formula(op));
+}
+
+bool is_wide(const Tensor& tensor) {
+  return is_float(tensor.element()) && tensor.storage().tile_bytes() > kLargestMeasuredTileBytes;
 }
 
 }  // namespace
 
 bool resembles_measurements(std::string_view op, const std::vector<Tensor>& operands) {
-  if (op == "matmul") {
-    return is_measured_matmul(operands[0].storage(), operands[1].storage());
+  const std::string kind = kind_of(op);
+  const bool only_moves = kind == "movement" || kind == "collective";
+  return only_moves || (kind != "other" && !operands.empty() && !is_wide(operands[0]));
+}
+
+TimeRange likely_range(const Timing& timing, const std::vector<OpStatistics>& ops) {
+  TimeRange range;
+  for (const OpStatistics& op : ops) {
+    const double factor =
+        1 + likely_error(timing.errors, op.is_calibrated ? kind_of(op.op) : "other");
+    range.low_ns += op.counters.device_ns / factor;
+    range.high_ns += op.counters.device_ns * factor;
   }
-  return op == "all_gather" || op == "reduce_scatter" || op == "all_to_all";
+  return range;
 }
 
 }  // namespace meshc

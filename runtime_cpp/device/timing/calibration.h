@@ -1,14 +1,24 @@
-// Which ops the time model's constants were fitted to. docs/time.md describes the measurements.
+// Which estimates rest on measurements, and how far off they may be. docs/time.md lists them.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
+#include "device/statistics.h"
 #include "device/tensor.h"
 
 namespace meshc {
 
-/// Whether the published measurements have ops of this kind, on operands like these.
+/// Whether ops like this one were measured: those of most kinds, unless they are on wide floats.
 bool resembles_measurements(std::string_view op, const std::vector<Tensor>& operands);
+
+struct TimeRange {
+  double low_ns = 0;
+  double high_ns = 0;
+};
+
+/// Where the true time probably lies. Ops of a kind err alike, so their errors do not cancel.
+TimeRange likely_range(const Timing& timing, const std::vector<OpStatistics>& ops);
 
 }  // namespace meshc

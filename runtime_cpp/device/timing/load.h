@@ -24,8 +24,9 @@ struct CoreWork {
   Int product_phases = 0;
   Int unpacked_bytes = 0;
 
-  /// Passes of the vector unit over one tile.
+  /// Passes of the vector unit over one tile, and what scalar functions take beyond those.
   Int vector_passes = 0;
+  Int function_cycles = 0;
 
   /// On an intrinsic: its cycles and arithmetic, the lanes' reads of local memory, and the bytes
   /// that pass through there only to change lanes.
@@ -37,13 +38,17 @@ struct CoreWork {
   /// The two data movers. The first reads activations. The second reads weights and writes results.
   std::array<MoverWork, 2> movers = {};
 
+  /// The size of the buffers in which the operands land.
+  Int buffer_bytes = 0;
+
   void add(const CoreWork& other, Int times) {
     for (const auto field :
          {&CoreWork::products, &CoreWork::product_phases, &CoreWork::unpacked_bytes,
-          &CoreWork::vector_passes, &CoreWork::matrix_cycles, &CoreWork::matrix_flops,
-          &CoreWork::local_reads, &CoreWork::relayout_bytes}) {
+          &CoreWork::vector_passes, &CoreWork::function_cycles, &CoreWork::matrix_cycles,
+          &CoreWork::matrix_flops, &CoreWork::local_reads, &CoreWork::relayout_bytes}) {
       this->*field += other.*field * times;
     }
+    buffer_bytes = std::max(buffer_bytes, other.buffer_bytes);
     for (std::size_t mover = 0; mover < movers.size(); ++mover) {
       movers[mover].transfers += other.movers[mover].transfers * times;
       movers[mover].bytes += other.movers[mover].bytes * times;
@@ -61,7 +66,9 @@ inline Load load_of(const CoreWork& work) {
           .transfer_bytes = std::max(first.bytes, second.bytes),
           .matrix_cycles = work.matrix_cycles,
           .local_reads = work.local_reads,
-          .relayout_bytes = work.relayout_bytes};
+          .relayout_bytes = work.relayout_bytes,
+          .function_cycles = work.function_cycles,
+          .buffer_bytes = work.buffer_bytes};
 }
 
 /// Makes each count of a load at least that of another.

@@ -6,7 +6,7 @@ Estimate estimate_time(const Chip& chip, const Mesh& mesh, const OpStatistics& o
   const Load& load = op.load;
   Estimate time;
   auto& parts = time.parts;
-  parts[kLaunch] = chip.timing.launch_ns;
+  parts[kLaunch] = starting_ns(chip, load);
   parts[kCompute] = compute_ns(chip, load);
   parts[kMovers] = mover_ns(chip, load);
   parts[kNoc] = noc_link_ns(chip, load.link_bytes);

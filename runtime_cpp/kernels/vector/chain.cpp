@@ -39,10 +39,20 @@ std::optional<Clamp> clamp_in(const Chain& chain) {
   return Clamp{low.value_or(Clamp().low), high.value_or(Clamp().high)};
 }
 
+double cycles_of(const Formula& formula, const FunctionCycles& costs) {
+  double total = 0;
+  for (std::string_view rest = formula.operations; !rest.empty();) {
+    const std::string_view name = rest.substr(0, rest.find(' '));
+    total += scalar_cycles(costs, std::string(name));
+    rest.remove_prefix(std::min(rest.size(), name.size() + 1));
+  }
+  return total;
+}
+
 }  // namespace
 
 template <class T>
-ChainProgram<T>::ChainProgram(const Chain& chain)
+ChainProgram<T>::ChainProgram(const Chain& chain, const FunctionCycles& costs)
     : inputs_(static_cast<int>(chain.inputs)),
       first_step_(inputs_ + static_cast<int>(chain.constants.size())) {
   for (const double constant : chain.constants) {
@@ -59,6 +69,7 @@ ChainProgram<T>::ChainProgram(const Chain& chain)
            step.arguments.size(), "; the two must agree and be at most ", kMaxArity);
     }
     instructions_.push_back({function, step.arguments});
+    cycles_ += cycles_of(formula, costs);
   }
   assign_temporaries();
   if (kIsWide<T>) {

@@ -22,11 +22,14 @@ class ChainProgram {
     TileOperand<T>* arguments = nullptr;
   };
 
-  explicit ChainProgram(const Chain& chain);
+  explicit ChainProgram(const Chain& chain, const FunctionCycles& costs = {});
 
   int inputs() const { return inputs_; }
 
   int steps() const { return static_cast<int>(instructions_.size()); }
+
+  /// What its scalar functions take for a tile, on the chip that it was made for.
+  double cycles() const { return cycles_; }
 
   /// The chain as a clamp, if it does nothing but bound its one input, as ReLU and ReLU6 do.
   const std::optional<Clamp>& as_clamp() const { return clamp_; }
@@ -51,6 +54,7 @@ class ChainProgram {
   int inputs_;
   int first_step_;
   int temporaries_ = 0;
+  double cycles_ = 0;
   std::vector<T> constant_rows_;
   std::vector<Instruction> instructions_;
   std::optional<Clamp> clamp_;

@@ -45,7 +45,7 @@ void execute::attention(OpRun& run, const Tensor& query, const Tensor& key, cons
                            key.storage().geometry().rows,
                            heads.value_or(one_head),
                            static_cast<float>(scale),
-                           ChainProgram<float>(adjust),
+                           ChainProgram<float>(adjust, run.device().chip().timing.functions),
                            only_adds_mask(adjust),
                            guard,
                            band,

@@ -79,6 +79,7 @@ void ScoreMasker::apply_chain(const ScoreTile& tile, QueryRow* scores) {
   }
 
   core_.count_vector_passes(plan_.adjust.steps());
+  core_.count_function(plan_.adjust.cycles());
   if (changes) {
     frame_.values[0] = {*scores};
     plan_.adjust.run(frame_, *scores, static_cast<int>(tile.keys.size()) * kTileSide);

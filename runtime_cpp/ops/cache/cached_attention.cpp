@@ -269,6 +269,9 @@ void CachedAttention<Queries>::take_step(Tile& tile, Interval keys) {
   for_each_part(keys, kTileSide,
                 [&](Interval some) { passes += (some & tile.common_keys).size() < kTileSide; });
   core_.count_vector_passes(passes);
+  const FunctionCycles& cycles = core_.function_cycles();
+  core_.count_function(cycles.softmax + (plan_.soft_cap > 0 ? scalar_cycles(cycles, "tanh") : 0),
+                       key_tiles);
 
   if (!plan_.units) {
     core_.count_products(2 * key_tiles * size_tiles, fidelity_phases(plan_.fidelity));

@@ -46,6 +46,12 @@ void convolve_patches(Core& core, const ContractionPlan<T>& plan, const SlidingW
   }
 }
 
+/// On the chip, each tile of a core's windows is made from rows of pixels.
+void count_tilizing(Core& core) {
+  const Int depth = core.operand(kRightOperand).tensor->geometry().tile_rows;
+  core.count_function(core.function_cycles().tilize, core.block().rows * depth);
+}
+
 /// Whether to gather the windows. Reading pixels in place does not pay if they have few channels,
 /// or if no two windows share one.
 bool is_best_gathered(const SlidingWindow& sliding, Groups groups) {
@@ -65,12 +71,22 @@ void convolve(OpRun& run, const ContractionPlan<T>& plan, const SlidingWindow& s
   if constexpr (kIsWide<T>) {
     if (plan.fidelity == MathFidelity::Exact && !plan.unit && !is_best_gathered(sliding, groups)) {
       const WindowMethod method(sliding, groups);
-      run.on_cores([&](Core& core) { FloatConvolution(core, plan, sliding, method).run(); }, order);
+      run.on_cores(
+          [&](Core& core) {
+            count_tilizing(core);
+            FloatConvolution(core, plan, sliding, method).run();
+          },
+          order);
       return;
     }
   }
   const DepthPieces pieces(sliding, groups, [](int) { return true; });
-  run.on_cores([&](Core& core) { convolve_patches(core, plan, sliding, groups, pieces); }, order);
+  run.on_cores(
+      [&](Core& core) {
+        count_tilizing(core);
+        convolve_patches(core, plan, sliding, groups, pieces);
+      },
+      order);
 }
 
 }  // namespace

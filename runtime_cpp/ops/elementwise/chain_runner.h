@@ -14,7 +14,7 @@ namespace meshc {
 template <class T>
 struct BoundChain {
   BoundChain(const OpRun& run, const Chain& chain, std::size_t first_operand)
-      : program(chain), first_operand(first_operand) {
+      : program(chain, run.device().chip().timing.functions), first_operand(first_operand) {
     for (std::size_t i = first_operand; i < run.operands().size(); ++i) {
       batches.emplace_back(run.operands()[i].shape(), run.results()[0].shape());
     }
@@ -54,7 +54,10 @@ class ChainRunner {
   }
 
   /// Counts the passes over one tile.
-  void count() { core_.count_vector_passes(chain_.program.steps()); }
+  void count() {
+    core_.count_vector_passes(chain_.program.steps());
+    core_.count_function(chain_.program.cycles());
+  }
 
  private:
   Core& core_;

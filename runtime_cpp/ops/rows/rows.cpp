@@ -52,6 +52,9 @@ class Softmax {
   }
 
   void operator()(Int row, int rows) {
+    core_.count_function(core_.function_cycles().row_statistics);
+    core_.count_function(core_.function_cycles().softmax, columns() * (kept_ != nullptr ? 1 : 2));
+
     RowTotals<T> largest(ReduceKind::Max);
     input_.pass(row, [&](const T* values, Extent extent) { largest.add(values, extent); });
     const PerRow<T> peaks = largest.finish(rows);
@@ -125,6 +128,7 @@ class Norm {
 
   void operator()(Int row, int rows) {
     const auto length = static_cast<T>(input_.geometry().columns);
+    core_.count_function(core_.function_cycles().row_statistics);
 
     // Two passes, because the mean of squares less the squared mean cancels badly.
     PerRow<T> means = {};

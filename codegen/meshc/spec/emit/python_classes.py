@@ -118,6 +118,7 @@ class PythonClasses:
             members["rule"] = string(op.rule)
         if op.formula:
             members["formula"] = string(op.formula.source)
+            members["operations"] = tuple_of(list(map(string, op.formula.operations)))
         if op.onnx:
             members["onnx"] = tuple_of([string(op.onnx.domain), string(op.onnx.op)])
 

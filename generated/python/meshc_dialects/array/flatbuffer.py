@@ -132,6 +132,32 @@ COLLECTIVE_TIMING = forms.Table(
     ring_efficiency=forms.FLOAT,
 )
 
+FUNCTION_CYCLES = forms.Table(
+    "meshc.FunctionCycles",
+    select=forms.FLOAT,
+    divide=forms.FLOAT,
+    sqrt=forms.FLOAT,
+    exp=forms.FLOAT,
+    log=forms.FLOAT,
+    erf=forms.FLOAT,
+    trig=forms.FLOAT,
+    softmax=forms.FLOAT,
+    row_statistics=forms.FLOAT,
+    tilize=forms.FLOAT,
+)
+
+LIKELY_ERRORS = forms.Table(
+    "meshc.LikelyErrors",
+    matmul=forms.FLOAT,
+    conv=forms.FLOAT,
+    attention=forms.FLOAT,
+    norm=forms.FLOAT,
+    elementwise=forms.FLOAT,
+    movement=forms.FLOAT,
+    collective=forms.FLOAT,
+    other=forms.FLOAT,
+)
+
 TIMING = forms.Table(
     "meshc.Timing",
     calibrated=forms.BOOL,
@@ -152,6 +178,16 @@ TIMING = forms.Table(
     gather=COLLECTIVE_TIMING,
     reduce=COLLECTIVE_TIMING,
     exchange=COLLECTIVE_TIMING,
+    startup_ns=forms.FLOAT,
+    compute_startup_ns=forms.FLOAT,
+    matrix_startup_ns=forms.FLOAT,
+    latency_cycles=forms.FLOAT,
+    noc_efficiency=forms.FLOAT,
+    functions=FUNCTION_CYCLES,
+    call_ns=forms.FLOAT,
+    dispatch_ns=forms.FLOAT,
+    token_ns=forms.FLOAT,
+    errors=LIKELY_ERRORS,
 )
 
 CHIP = forms.Table(

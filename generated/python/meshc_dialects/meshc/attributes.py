@@ -571,6 +571,41 @@ def rotary_passes() -> int:
 
 
 @guarded
+def scalar_cycles(cycles: FunctionCycles, name: str) -> float:
+    """The cycles that one of a formula's operators or functions takes for a tile."""
+    return (
+        0.0 if name in ("+", "-", "*")
+        else cycles.divide if name in ("/", "fmod")
+        else cycles.sqrt if name == "sqrt"
+        else cycles.exp if name in ("exp", "expm1")
+        else cycles.log if name in ("log", "log1p")
+        else cycles.erf if name == "erf"
+        else cycles.trig if name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")
+        else cycles.exp + cycles.divide if name in ("sinh", "cosh", "tanh")
+        else cycles.log + cycles.sqrt if name in ("asinh", "acosh", "atanh")
+        else cycles.exp + cycles.log if name == "pow"
+        else cycles.softmax if name == "softmax"
+        else cycles.row_statistics if name == "row_statistics"
+        else cycles.tilize if name == "tilize"
+        else cycles.select
+    )
+
+
+@guarded
+def multiplies(load: Load) -> Any:
+    """1 for an op that uses the matrix unit, and otherwise 0."""
+    return numerics.min_each(
+        1.0 * numerics.float_each(numerics.fit_each(load.products + load.matrix_cycles)), 1.0
+    )
+
+
+@guarded
+def computes(load: Load) -> Any:
+    """1 for an op that uses the matrix or the vector unit, and otherwise 0."""
+    return numerics.min_each(multiplies(load) + numerics.float_each(load.vector_passes), 1.0)
+
+
+@guarded
 def multiply_cycles(timing: Timing, load: Load) -> Any:
     """The cycles for which a core's matrix unit multiplies."""
     return (
@@ -594,24 +629,31 @@ def unpack_cycles(timing: Timing, load: Load) -> Any:
 def compute_ns(chip: Chip, load: Load) -> Any:
     """The time of a core's matrix and vector units."""
     matrix = numerics.max_each(multiply_cycles(chip.timing, load), unpack_cycles(chip.timing, load))
-    return (
-        (matrix + numerics.float_each(load.vector_passes) * chip.timing.vector_pass_cycles)
-        / chip.clock_ghz
+    vector = (
+        numerics.float_each(load.vector_passes) * chip.timing.vector_pass_cycles
+        + numerics.float_each(load.function_cycles)
     )
+    return (matrix + vector) / chip.clock_ghz
 
 
 @guarded
 def mover_ns(chip: Chip, load: Load) -> Any:
-    """The time of one of a core's data movers."""
+    """The time of one of a core's data movers. Half of the buffers are in flight at once,
+    unless nothing is computed, and tiles go straight to their places.
+    """
     issuing = numerics.float_each(load.transfers) * chip.timing.transfer_cycles
     carrying = numerics.float_each(load.transfer_bytes) / chip.timing.transfer_bytes_per_cycle
-    return (issuing + carrying) / chip.clock_ghz
+    round_trips = (
+        (computes(load) * 2.0 * numerics.float_each(load.transfer_bytes))
+        / numerics.float_each(numerics.max_each(load.buffer_bytes, 1))
+    )
+    return (issuing + carrying + round_trips * chip.timing.latency_cycles) / chip.clock_ghz
 
 
 @guarded
 def noc_link_ns(chip: Chip, bytes: Any) -> Any:
     """The time that bytes take on one link of the NoC."""
-    return bytes / (chip.noc_bytes_per_cycle * chip.clock_ghz)
+    return bytes / (chip.noc_bytes_per_cycle * chip.timing.noc_efficiency * chip.clock_ghz)
 
 
 @guarded
@@ -645,27 +687,86 @@ def pcie_ns(chip: Chip, load: Load) -> Any:
 
 @guarded
 def on_chip_ns(chip: Chip, load: Load) -> Any:
-    """The time of an op once it is launched. Compute and movement overlap, though not
-    perfectly, and writes to DRAM come at the end.
+    """The time of an op once it has started. All resources work at once, but a product
+    overlaps imperfectly with its movement, and writes to DRAM at the end.
     """
     computing = compute_ns(chip, load)
     between_cores = numerics.max_each(
         mover_ns(chip, load), noc_link_ns(chip, numerics.float_each(load.link_bytes))
     )
-    moving = numerics.max_each(
-        between_cores, numerics.max_each(dram_read_ns(chip, load), pcie_ns(chip, load))
+    reading = dram_read_ns(chip, load)
+    writing = dram_write_ns(chip, load)
+    moving = numerics.max_each(between_cores, numerics.max_each(reading, pcie_ns(chip, load)))
+    in_turn = (1.0 - chip.timing.overlap) * numerics.min_each(computing, moving) + writing
+    return numerics.max_each(
+        numerics.max_each(computing, moving) + multiplies(load) * in_turn, reading + writing
     )
-    return (
-        numerics.max_each(computing, moving)
-        + (1.0 - chip.timing.overlap) * numerics.min_each(computing, moving)
-        + dram_write_ns(chip, load)
+
+
+@guarded
+def starting_ns(chip: Chip, load: Load) -> Any:
+    """The pause before an op, and the start-up of the kernels that it needs."""
+    timing = chip.timing
+    first_transfer = (
+        (numerics.float_each(numerics.min_each(load.transfers, 1)) * timing.latency_cycles)
+        / chip.clock_ghz
     )
+    computing = computes(load) * timing.compute_startup_ns
+    multiplying = multiplies(load) * timing.matrix_startup_ns
+    return timing.launch_ns + timing.startup_ns + first_transfer + computing + multiplying
 
 
 @guarded
 def op_ns(chip: Chip, load: Load) -> Any:
     """The time of an op that uses no link between chips."""
-    return chip.timing.launch_ns + on_chip_ns(chip, load)
+    return starting_ns(chip, load) + on_chip_ns(chip, load)
+
+
+@guarded
+def op_kind(op: str, has_formula: bool) -> str:
+    """The kind of measured op that an op counts as, which is a member of `LikelyErrors`."""
+    return (
+        "elementwise" if has_formula or op in ("fused", "cast", "rotary")
+        else "matmul" if op in ("matmul", "expert_matmul")
+        else "conv" if op == "conv"
+        else "attention" if op in ("attention", "cached_attention")
+        else "norm" if op in ("layer_norm", "rms_norm", "softmax")
+        else "collective" if op in ("all_gather", "reduce_scatter", "all_to_all")
+        else "movement"
+        if op
+        in (
+            "to_layout",
+            "to_memory_config",
+            "mesh_shard",
+            "variable",
+            "store",
+            "reshape",
+            "transpose",
+            "slice",
+            "broadcast",
+            "rearrange",
+            "concat",
+            "gather",
+            "update_slice",
+            "cache_update",
+        )
+        else "other"
+    )
+
+
+@guarded
+def likely_error(errors: LikelyErrors, kind: str) -> float:
+    """The share by which the estimate of an op of some kind may well be off."""
+    return (
+        errors.elementwise if kind == "elementwise"
+        else errors.matmul if kind == "matmul"
+        else errors.conv if kind == "conv"
+        else errors.attention if kind == "attention"
+        else errors.norm if kind == "norm"
+        else errors.collective if kind == "collective"
+        else errors.movement if kind == "movement"
+        else errors.other
+    )
 
 
 @guarded
@@ -683,7 +784,7 @@ def relay_ns(mesh: Mesh, links: int, hops: int, bytes: Any) -> Any:
 @guarded
 def relayed_op_ns(chip: Chip, load: Load, relay: Any) -> Any:
     """The time of an op whose transfers with the host take `relay` to cross the mesh."""
-    return chip.timing.launch_ns + numerics.max_each(on_chip_ns(chip, load), relay)
+    return starting_ns(chip, load) + numerics.max_each(on_chip_ns(chip, load), relay)
 
 
 @guarded
@@ -727,11 +828,13 @@ def streaming_ns(
 
 @guarded
 def collective_op_ns(chip: Chip, load: Load, op: str, filling: Any, streaming: Any) -> Any:
-    """The time of a collective, which streams as fast as both links and chips allow."""
+    """The time of a collective, which streams as fast as links, NoC and DRAM allow."""
+    dram = dram_read_ns(chip, load) + dram_write_ns(chip, load)
+    on_chip = numerics.max_each(dram, noc_link_ns(chip, numerics.float_each(load.link_bytes)))
     return (
         collective_timing(chip.timing, op).setup_ns
         + filling
-        + numerics.max_each(streaming, on_chip_ns(chip, load))
+        + numerics.max_each(streaming, on_chip)
     )
 
 
@@ -1543,6 +1646,12 @@ class Load:
     download_bytes: Any = 0
     """The bytes that go to the host."""
 
+    function_cycles: Any = 0
+    """The cycles that scalar functions take in the vector unit, beyond its passes."""
+
+    buffer_bytes: Any = 0
+    """The size of the buffers in which a core's operands land."""
+
 
 @dataclass(frozen=True, eq=False)
 class Grid(Record):
@@ -2129,6 +2238,96 @@ class CollectiveTimingAttr(RecordAttr[CollectiveTiming]):
     record = CollectiveTiming
 
 
+@dataclass(frozen=True, eq=False)
+class FunctionCycles(Record):
+    """What a function of a whole tile takes, beyond the pass of the vector unit."""
+
+    select: float = 0.0
+    """A comparison, choice, rounding or bit op."""
+
+    divide: float = 0.0
+    sqrt: float = 0.0
+    exp: float = 0.0
+    log: float = 0.0
+    erf: float = 0.0
+    trig: float = 0.0
+    softmax: float = 0.0
+    """The approximate exponential of some scores."""
+
+    row_statistics: float = 0.0
+    """Turning the sums of a row of tiles into factors."""
+
+    tilize: float = 0.0
+    """Making a tile of a convolution's windows."""
+
+    _kinds = (FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT)
+
+    @guarded
+    def _check(self) -> None:
+        if not all(
+            cost >= 0.0
+            for cost in (
+                self.select,
+                self.divide,
+                self.sqrt,
+                self.exp,
+                self.log,
+                self.erf,
+                self.trig,
+                self.softmax,
+                self.row_statistics,
+                self.tilize,
+            )
+        ):
+            raise failure("a time cannot be negative")
+
+
+class FunctionCyclesAttr(RecordAttr[FunctionCycles]):
+    name = "meshc.function_cycles"
+    record = FunctionCycles
+
+
+@dataclass(frozen=True, eq=False)
+class LikelyErrors(Record):
+    """For each kind of op, the e such that two of three measurements lie within a factor of 1
+    + e of their estimates.
+    """
+
+    matmul: float = 0.0
+    conv: float = 0.0
+    attention: float = 0.0
+    norm: float = 0.0
+    elementwise: float = 0.0
+    movement: float = 0.0
+    collective: float = 0.0
+    other: float = 0.0
+    """Ops that were not measured, and all in f32."""
+
+    _kinds = (FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT)
+
+    @guarded
+    def _check(self) -> None:
+        if not all(
+            error >= 0.0
+            for error in (
+                self.matmul,
+                self.conv,
+                self.attention,
+                self.norm,
+                self.elementwise,
+                self.movement,
+                self.collective,
+                self.other,
+            )
+        ):
+            raise failure("an error cannot be negative")
+
+
+class LikelyErrorsAttr(RecordAttr[LikelyErrors]):
+    name = "meshc.likely_errors"
+    record = LikelyErrors
+
+
 _Timing_gather = CollectiveTiming()
 
 
@@ -2136,6 +2335,12 @@ _Timing_reduce = CollectiveTiming()
 
 
 _Timing_exchange = CollectiveTiming()
+
+
+_Timing_functions = FunctionCycles()
+
+
+_Timing_errors = LikelyErrors()
 
 
 @dataclass(frozen=True, eq=False)
@@ -2146,7 +2351,7 @@ class Timing(Record):
     """Whether they were fitted to this hardware."""
 
     launch_ns: float = 0.0
-    """Starting an op on the cores."""
+    """The pause between two ops of a trace."""
 
     phase_cycles: float = 16.0
     """One fidelity phase of a product of two tiles."""
@@ -2196,6 +2401,33 @@ class Timing(Record):
     exchange: CollectiveTiming = _Timing_exchange
     """Collectives that send to one chip each."""
 
+    startup_ns: float = 0.0
+    """Starting a core's data movers."""
+
+    compute_startup_ns: float = 0.0
+    """Starting its compute kernel too."""
+
+    matrix_startup_ns: float = 0.0
+    """Setting up the multicasts of a product as well."""
+
+    latency_cycles: float = 0.0
+    """The round trip of a transfer."""
+
+    noc_efficiency: float = 1.0
+    """The share of a link's rate that transfers reach."""
+
+    functions: FunctionCycles = _Timing_functions
+    call_ns: float = 0.0
+    """The host's part of replaying a trace."""
+
+    dispatch_ns: float = 0.0
+    """The host's part of each op outside a trace."""
+
+    token_ns: float = 0.0
+    """The host's part of each token of a decoder."""
+
+    errors: LikelyErrors = _Timing_errors
+
     _kinds = (
         BOOL,
         FLOAT,
@@ -2215,6 +2447,16 @@ class Timing(Record):
         RecordOf(CollectiveTiming),
         RecordOf(CollectiveTiming),
         RecordOf(CollectiveTiming),
+        FLOAT,
+        FLOAT,
+        FLOAT,
+        FLOAT,
+        FLOAT,
+        RecordOf(FunctionCycles),
+        FLOAT,
+        FLOAT,
+        FLOAT,
+        RecordOf(LikelyErrors),
     )
 
     @guarded
@@ -2222,7 +2464,17 @@ class Timing(Record):
         if not all(
             cost >= 0.0
             for cost in (
-                self.launch_ns, self.product_cycles, self.transfer_cycles, self.chunk_bytes
+                self.launch_ns,
+                self.product_cycles,
+                self.transfer_cycles,
+                self.chunk_bytes,
+                self.startup_ns,
+                self.compute_startup_ns,
+                self.matrix_startup_ns,
+                self.latency_cycles,
+                self.call_ns,
+                self.dispatch_ns,
+                self.token_ns,
             )
         ):
             raise failure("a time or a size cannot be negative")
@@ -2249,6 +2501,7 @@ class Timing(Record):
                 self.dram_write_efficiency,
                 self.upload_efficiency,
                 self.download_efficiency,
+                self.noc_efficiency,
             )
         ):
             raise failure("an efficiency is above 0 and at most 1")

@@ -52,6 +52,9 @@ class OpDefinition:
     """The class of `meshc.op_rules` that the passes ask about it."""
 
     formula: str | None = None
+    operations: tuple[str, ...] = ()
+    """The formula's functions and operators, each as often as it is written."""
+
     onnx: tuple[str, str] | None = None
     """The domain and op type of the ONNX node that it stands for."""
 
