@@ -111,6 +111,7 @@ void Device::assume_position(Int position) {
 }
 
 Int Device::take_position(Int otherwise) {
+  ++position_reads_;
   const Int position = assumed_position_.value_or(otherwise);
   if (mode_ == Mode::DryRun) {
     position_taken_ = std::max(position, position_taken_.value_or(0));

@@ -100,6 +100,9 @@ class Device {
   /// The furthest position that this run has taken for want of data.
   std::optional<Int> position_taken() const { return position_taken_; }
 
+  /// How often `take_position` has been called, which shows whether an op depends on it.
+  Int position_reads() const { return position_reads_; }
+
   // The parts that ops drive.
   const Fabric& fabric() const { return *fabric_; }
 
@@ -123,6 +126,7 @@ class Device {
   bool runs_lanes_;
   std::optional<Int> assumed_position_;
   std::optional<Int> position_taken_;
+  Int position_reads_ = 0;
   std::unique_ptr<Fabric> fabric_;
   std::unique_ptr<Hosts> hosts_;
   std::unique_ptr<Processors> processors_;

@@ -139,8 +139,10 @@ void OpRun::on_first_cores(Int count, const std::vector<std::function<void(Core&
     }
   }
 
-  for (const auto& phase : phases) {
-    device_.processors().run(device_, workloads, phase);
+  if (!is_counted()) {
+    for (const auto& phase : phases) {
+      device_.processors().run(device_, workloads, phase);
+    }
   }
   for (int chip = 1; repeats && chip < device_.fabric().chips(); ++chip) {
     device_.recorder().of(chip).repeat_first_chip();
@@ -151,8 +153,10 @@ void OpRun::on_first_cores(Int count, const std::vector<std::function<void(Core&
 void OpRun::on_peer_cores(Topology topology, Int links,
                           const std::function<void(PeerCores&)>& kernel) {
   EthernetLoads loads(device_.fabric());
-  device_.processors().run_peer_cores(
-      device_, make_workloads(every_chip(), results_[0], HostOrder::AlongRows), kernel, loads);
+  const std::vector workloads = make_workloads(every_chip(), results_[0], HostOrder::AlongRows);
+  if (!is_counted()) {
+    device_.processors().run_peer_cores(device_, workloads, kernel, loads);
+  }
   close(std::move(loads), {topology, links});
 }
 
@@ -179,12 +183,38 @@ void OpRun::agree_on(const ChipGroups& groups, const Ints& arguments,
 
 void OpRun::run_cores(const std::vector<int>& chips, const Tensor& blocked, HostOrder order,
                       const std::function<void(Core&)>& kernel) {
-  device_.processors().run(device_, make_workloads(chips, blocked, order), [&](Core& core) {
+  const std::vector workloads = make_workloads(chips, blocked, order);
+  if (is_counted()) {
+    return;
+  }
+  device_.processors().run(device_, workloads, [&](Core& core) {
     kernel(core);
     if (declared_flops_ > 0) {
       count_share_of(declared_flops_, core, blocked.storage().geometry());
     }
   });
+}
+
+bool OpRun::is_counted() {
+  if (attributes_.empty()) {
+    return false;
+  }
+  signature_ = text(attributes_, " ", to_string(schedule()));
+  if (device_.position_reads() != earlier_position_reads_) {
+    signature_ += text(" at ", to_string(device_.assumed_position()));
+  }
+
+  // Addresses do not count, but which of the tensors are the same memory may.
+  std::vector<const Buffer*> buffers;
+  for (const auto* group : {&operands_, &results_}) {
+    for (const Tensor& tensor : *group) {
+      const Buffer* buffer = buffers.emplace_back(tensor.storage().buffer().get());
+      signature_ +=
+          text(buffer->is_weight ? " weight " : " tensor ",
+               std::ranges::find(buffers, buffer) - buffers.begin(), " ", to_string(tensor.type()));
+    }
+  }
+  return device_.recorder().has_counted(signature_);
 }
 
 bool OpRun::writes_to_host() const {
@@ -208,7 +238,7 @@ void OpRun::close(EthernetLoads ethernet, Exchange exchange) {
       device_.recorder().note_result(*results_[index].storage().buffer());
     }
   }
-  device_.recorder().close_op({std::move(op), std::move(ethernet), writes_to_host()});
+  device_.recorder().close_op({std::move(op), std::move(ethernet), writes_to_host()}, signature_);
 }
 
 std::vector<Workload> OpRun::make_workloads(const std::vector<int>& chips, const Tensor& blocked,

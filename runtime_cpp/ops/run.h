@@ -7,11 +7,13 @@
 #include <functional>
 #include <list>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "device/core.h"
 #include "device/device.h"
+#include "device/fabric/hosts.h"
 #include "ops/launch.h"
 
 namespace meshc {
@@ -53,6 +55,15 @@ class OpRun {
   /// The spec's count for this call. A core whose kernel counts no arithmetic is charged its share.
   void declare_flops(Int flops) { declared_flops_ = flops; }
 
+  /// Says that without data the op's counts follow from these, its tensors and its schedule. A dry
+  /// run then walks only the first of all such calls, as in the equal layers of a model.
+  template <class... Attributes>
+  void declare_attributes(const Attributes&... attributes) {
+    if (device_.mode() == Mode::DryRun && !device_.hosts().are_several()) {
+      attributes_ = text(op_, (" " + to_string(attributes))...);
+    }
+  }
+
   /// Runs `kernel` on every core that the schedule gives a block of the first result, on every
   /// chip. A result on the host is the first chip's. Call this or one of the next two, once.
   void on_cores(const std::function<void(Core&)>& kernel, HostOrder order = HostOrder::AlongRows);
@@ -86,6 +97,10 @@ class OpRun {
 
   void run_cores(const std::vector<int>& chips, const Tensor& blocked, HostOrder order,
                  const std::function<void(Core&)>& kernel);
+
+  /// Whether the recorder has the counts of an equal call. It keeps those of this one if not.
+  bool is_counted();
+
   bool writes_to_host() const;
   void close(EthernetLoads ethernet, Exchange exchange);
 
@@ -98,6 +113,9 @@ class OpRun {
   std::optional<Schedule> by_rows_;
   Counters counters_;
   Int declared_flops_ = 0;
+  std::string attributes_;
+  std::string signature_;
+  Int earlier_position_reads_ = device_.position_reads();
 
   /// The tensors as the chips after the first see them.
   std::list<Storage> on_other_chips_;

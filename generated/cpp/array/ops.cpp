@@ -22,6 +22,7 @@ Tensor launch(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(inputs), {result});
+    run.declare_attributes(design, shape, element);
     execute::launch(run, inputs, design, shape, element, result);
     return result;
   });
@@ -39,6 +40,7 @@ Tensor windows(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(window, shape);
     execute::windows(run, input, window, shape, result);
     return result;
   });

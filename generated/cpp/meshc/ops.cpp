@@ -15,6 +15,7 @@ Tensor to_layout(Device& device, const Tensor& input, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes();
     execute::to_layout(run, input, result);
     return result;
   });
@@ -27,6 +28,7 @@ Tensor to_memory_config(Device& device, const Tensor& input, const Launch& launc
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes();
     execute::to_memory_config(run, input, result);
     return result;
   });
@@ -48,6 +50,7 @@ void deallocate(Device& device, const Tensor& input, const Launch& launch) {
     verify_deallocate(type_of(input));
 
     run.bind(tensors(input), {});
+    run.declare_attributes();
     execute::deallocate(run, input);
   });
 }
@@ -59,6 +62,7 @@ Tensor variable(Device& device, const Tensor& initial, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(initial), {result});
+    run.declare_attributes();
     execute::variable(run, initial, result);
     return result;
   });
@@ -71,6 +75,7 @@ Tensor store(Device& device, const Tensor& variable, const Tensor& value, const 
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(variable, value), {result});
+    run.declare_attributes();
     execute::store(run, variable, value, result);
     return result;
   });
@@ -83,6 +88,7 @@ Tensor reshape(Device& device, const Tensor& input, const Ints& shape, const Lau
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(shape);
     execute::reshape(run, input, shape, result);
     return result;
   });
@@ -96,6 +102,7 @@ Tensor transpose(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(permutation);
     execute::transpose(run, input, permutation, result);
     return result;
   });
@@ -114,6 +121,7 @@ Tensor slice(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(starts, steps, shape);
     execute::slice(run, input, starts, steps, shape, result);
     return result;
   });
@@ -126,6 +134,7 @@ Tensor broadcast(Device& device, const Tensor& input, const Ints& shape, const L
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(shape);
     execute::broadcast(run, input, shape, result);
     return result;
   });
@@ -146,6 +155,7 @@ Tensor rearrange(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(shape, sizes, strides, offset);
     execute::rearrange(run, input, shape, sizes, strides, offset, result);
     return result;
   });
@@ -158,6 +168,7 @@ Tensor concat(Device& device, const std::vector<Tensor>& inputs, Int axis, const
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(inputs), {result});
+    run.declare_attributes(axis);
     execute::concat(run, inputs, axis, result);
     return result;
   });
@@ -172,6 +183,7 @@ Tensor gather(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, indices), {result});
+    run.declare_attributes(axis);
     execute::gather(run, input, indices, axis, result);
     return result;
   });
@@ -213,6 +225,7 @@ Tensor scatter(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, indices, updates), {result});
+    run.declare_attributes(combine, axis, span, batched, drops);
     execute::scatter(run, input, indices, updates, combine, axis, span, batched, drops, result);
     return result;
   });
@@ -231,6 +244,7 @@ Tensor update_slice(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, update, starts), {result});
+    run.declare_attributes();
     execute::update_slice(run, input, update, starts, result);
     return result;
   });
@@ -254,6 +268,7 @@ Tensor matmul(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(a, b, bias, extras), {result});
+    run.declare_attributes(epilogue, fidelity);
     execute::matmul(run, a, b, bias, extras, epilogue, fidelity, result);
     return result;
   });
@@ -292,6 +307,7 @@ Tensor expert_matmul(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(a, b, indices, shares, first), {result});
+    run.declare_attributes(experts, fidelity);
     execute::expert_matmul(run, a, b, indices, shares, first, experts, fidelity, result);
     return result;
   });
@@ -333,6 +349,7 @@ Tensor conv(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, weight, bias, extras), {result});
+    run.declare_attributes(window, groups, epilogue, fidelity);
     execute::conv(run, input, weight, bias, extras, window, groups, epilogue, fidelity, result);
     return result;
   });
@@ -392,6 +409,7 @@ Tensor attention(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(query, key, value, masks, key_masks, query_masks, head_masks), {result});
+    run.declare_attributes(width, scale, adjust, guard, heads, band, fidelity);
     execute::attention(
         run,
         query,
@@ -428,6 +446,7 @@ Tensor cache_update(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(cache, rows, users, positions), {result});
+    run.declare_attributes();
     execute::cache_update(run, cache, rows, users, positions, result);
     return result;
   });
@@ -475,6 +494,7 @@ Tensor cached_attention(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(query, keys, values, users, positions), {result});
+    run.declare_attributes(scale, soft_cap, window, fidelity, assumed_position);
     execute::cached_attention(
         run,
         query,
@@ -505,6 +525,7 @@ Tensor rotary(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, cosines, sines), {result});
+    run.declare_attributes();
     execute::rotary(run, input, cosines, sines, result);
     return result;
   });
@@ -522,6 +543,7 @@ Tensor pool(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(kind, window);
     execute::pool(run, input, kind, window, result);
     return result;
   });
@@ -535,6 +557,7 @@ Tensor reduce(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(kind, axis);
     execute::reduce(run, input, kind, axis, result);
     return result;
   });
@@ -553,6 +576,7 @@ Tensor arg_reduce(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(kind, axis, last);
     execute::arg_reduce(run, input, kind, axis, last, result);
     return result;
   });
@@ -573,6 +597,7 @@ Tensor arg_keys(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(kind, axis, last, span);
     execute::arg_keys(run, input, kind, axis, last, span, result);
     return result;
   });
@@ -585,6 +610,7 @@ Tensor scan(Device& device, const Tensor& input, ReduceKind kind, const Launch& 
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(kind);
     execute::scan(run, input, kind, result);
     return result;
   });
@@ -600,6 +626,7 @@ TopKResult top_k(Device& device, const Tensor& input, Int k, bool largest, const
     const Tensor values = run.allocate(0, values_type);
     const Tensor indices = run.allocate(1, indices_type);
     run.bind(tensors(input), {values, indices});
+    run.declare_attributes(k, largest);
     execute::top_k(run, input, k, largest, values, indices);
     return TopKResult{values, indices};
   });
@@ -612,6 +639,7 @@ Tensor softmax(Device& device, const Tensor& input, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes();
     execute::softmax(run, input, result);
     return result;
   });
@@ -631,6 +659,7 @@ Tensor layer_norm(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, scale, bias), {result});
+    run.declare_attributes(epsilon);
     execute::layer_norm(run, input, scale, bias, epsilon, result);
     return result;
   });
@@ -650,6 +679,7 @@ Tensor rms_norm(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, scale, bias), {result});
+    run.declare_attributes(epsilon);
     execute::rms_norm(run, input, scale, bias, epsilon, result);
     return result;
   });
@@ -669,6 +699,7 @@ Tensor mesh_shard(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(direction, groups, dims);
     execute::mesh_shard(run, input, direction, groups, dims, result);
     return result;
   });
@@ -681,6 +712,7 @@ Tensor chip_index(Device& device, const ChipGroups& groups, const Launch& launch
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(), {result});
+    run.declare_attributes(groups);
     execute::chip_index(run, groups, result);
     return result;
   });
@@ -700,6 +732,7 @@ Tensor all_gather(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(axis, groups, routing);
     execute::all_gather(run, input, axis, groups, routing, result);
     return result;
   });
@@ -720,6 +753,7 @@ Tensor reduce_scatter(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(kind, axis, groups, routing);
     execute::reduce_scatter(run, input, kind, axis, groups, routing, result);
     return result;
   });
@@ -739,6 +773,7 @@ Tensor all_reduce(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(kind, groups, routing);
     execute::all_reduce(run, input, kind, groups, routing, result);
     return result;
   });
@@ -759,6 +794,7 @@ Tensor all_to_all(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(split_axis, concat_axis, groups, routing);
     execute::all_to_all(run, input, split_axis, concat_axis, groups, routing, result);
     return result;
   });
@@ -779,6 +815,7 @@ Tensor collective_permute(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(sources, targets, groups, routing);
     execute::collective_permute(run, input, sources, targets, groups, routing, result);
     return result;
   });
@@ -798,6 +835,7 @@ Tensor collective_broadcast(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(source, groups, routing);
     execute::collective_broadcast(run, input, source, groups, routing, result);
     return result;
   });
@@ -810,6 +848,7 @@ Tensor cast(Device& device, const Tensor& input, ElementType element, const Laun
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(element);
     execute::cast(run, input, element, result);
     return result;
   });
@@ -822,6 +861,7 @@ Tensor bitcast(Device& device, const Tensor& input, ElementType element, const L
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
+    run.declare_attributes(element);
     execute::bitcast(run, input, element, result);
     return result;
   });
@@ -839,6 +879,7 @@ Tensor fused(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(inputs), {result});
+    run.declare_attributes(chain, element);
     execute::fused(run, inputs, chain, element, result);
     return result;
   });
@@ -857,6 +898,7 @@ Tensor where(
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(condition, x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "where", {});
     return result;
   });
@@ -869,6 +911,7 @@ Tensor neg(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "neg", {});
     return result;
   });
@@ -881,6 +924,7 @@ Tensor abs(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "abs", {});
     return result;
   });
@@ -893,6 +937,7 @@ Tensor sign(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "sign", {});
     return result;
   });
@@ -905,6 +950,7 @@ Tensor relu(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "relu", {});
     return result;
   });
@@ -917,6 +963,7 @@ Tensor floor(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "floor", {});
     return result;
   });
@@ -929,6 +976,7 @@ Tensor ceil(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "ceil", {});
     return result;
   });
@@ -941,6 +989,7 @@ Tensor round(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "round", {});
     return result;
   });
@@ -953,6 +1002,7 @@ Tensor reciprocal(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "reciprocal", {});
     return result;
   });
@@ -965,6 +1015,7 @@ Tensor sqrt(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "sqrt", {});
     return result;
   });
@@ -977,6 +1028,7 @@ Tensor rsqrt(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "rsqrt", {});
     return result;
   });
@@ -989,6 +1041,7 @@ Tensor exp(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "exp", {});
     return result;
   });
@@ -1001,6 +1054,7 @@ Tensor expm1(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "expm1", {});
     return result;
   });
@@ -1013,6 +1067,7 @@ Tensor log(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "log", {});
     return result;
   });
@@ -1025,6 +1080,7 @@ Tensor log1p(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "log1p", {});
     return result;
   });
@@ -1037,6 +1093,7 @@ Tensor erf(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "erf", {});
     return result;
   });
@@ -1049,6 +1106,7 @@ Tensor sin(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "sin", {});
     return result;
   });
@@ -1061,6 +1119,7 @@ Tensor cos(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "cos", {});
     return result;
   });
@@ -1073,6 +1132,7 @@ Tensor tan(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "tan", {});
     return result;
   });
@@ -1085,6 +1145,7 @@ Tensor asin(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "asin", {});
     return result;
   });
@@ -1097,6 +1158,7 @@ Tensor acos(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "acos", {});
     return result;
   });
@@ -1109,6 +1171,7 @@ Tensor atan(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "atan", {});
     return result;
   });
@@ -1121,6 +1184,7 @@ Tensor sinh(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "sinh", {});
     return result;
   });
@@ -1133,6 +1197,7 @@ Tensor cosh(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "cosh", {});
     return result;
   });
@@ -1145,6 +1210,7 @@ Tensor tanh(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "tanh", {});
     return result;
   });
@@ -1157,6 +1223,7 @@ Tensor asinh(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "asinh", {});
     return result;
   });
@@ -1169,6 +1236,7 @@ Tensor acosh(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "acosh", {});
     return result;
   });
@@ -1181,6 +1249,7 @@ Tensor atanh(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "atanh", {});
     return result;
   });
@@ -1193,6 +1262,7 @@ Tensor sigmoid(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "sigmoid", {});
     return result;
   });
@@ -1205,6 +1275,7 @@ Tensor silu(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "silu", {});
     return result;
   });
@@ -1217,6 +1288,7 @@ Tensor softplus(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "softplus", {});
     return result;
   });
@@ -1229,6 +1301,7 @@ Tensor gelu(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "gelu", {});
     return result;
   });
@@ -1241,6 +1314,7 @@ Tensor gelu_tanh(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "gelu_tanh", {});
     return result;
   });
@@ -1253,6 +1327,7 @@ Tensor add(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "add", {});
     return result;
   });
@@ -1265,6 +1340,7 @@ Tensor sub(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "sub", {});
     return result;
   });
@@ -1277,6 +1353,7 @@ Tensor mul(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "mul", {});
     return result;
   });
@@ -1289,6 +1366,7 @@ Tensor div(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "div", {});
     return result;
   });
@@ -1301,6 +1379,7 @@ Tensor remainder(Device& device, const Tensor& x, const Tensor& y, const Launch&
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "remainder", {});
     return result;
   });
@@ -1313,6 +1392,7 @@ Tensor modulo(Device& device, const Tensor& x, const Tensor& y, const Launch& la
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "modulo", {});
     return result;
   });
@@ -1325,6 +1405,7 @@ Tensor pow(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "pow", {});
     return result;
   });
@@ -1337,6 +1418,7 @@ Tensor maximum(Device& device, const Tensor& x, const Tensor& y, const Launch& l
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "maximum", {});
     return result;
   });
@@ -1349,6 +1431,7 @@ Tensor minimum(Device& device, const Tensor& x, const Tensor& y, const Launch& l
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "minimum", {});
     return result;
   });
@@ -1361,6 +1444,7 @@ Tensor atan2(Device& device, const Tensor& x, const Tensor& y, const Launch& lau
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "atan2", {});
     return result;
   });
@@ -1373,6 +1457,7 @@ Tensor equal(Device& device, const Tensor& x, const Tensor& y, const Launch& lau
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "equal", {});
     return result;
   });
@@ -1385,6 +1470,7 @@ Tensor not_equal(Device& device, const Tensor& x, const Tensor& y, const Launch&
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "not_equal", {});
     return result;
   });
@@ -1397,6 +1483,7 @@ Tensor less(Device& device, const Tensor& x, const Tensor& y, const Launch& laun
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "less", {});
     return result;
   });
@@ -1409,6 +1496,7 @@ Tensor less_equal(Device& device, const Tensor& x, const Tensor& y, const Launch
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "less_equal", {});
     return result;
   });
@@ -1421,6 +1509,7 @@ Tensor logical_not(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "logical_not", {});
     return result;
   });
@@ -1433,6 +1522,7 @@ Tensor logical_and(Device& device, const Tensor& x, const Tensor& y, const Launc
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "logical_and", {});
     return result;
   });
@@ -1445,6 +1535,7 @@ Tensor logical_or(Device& device, const Tensor& x, const Tensor& y, const Launch
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "logical_or", {});
     return result;
   });
@@ -1457,6 +1548,7 @@ Tensor bitwise_not(Device& device, const Tensor& x, const Launch& launch) {
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "bitwise_not", {});
     return result;
   });
@@ -1469,6 +1561,7 @@ Tensor bitwise_and(Device& device, const Tensor& x, const Tensor& y, const Launc
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "bitwise_and", {});
     return result;
   });
@@ -1481,6 +1574,7 @@ Tensor bitwise_or(Device& device, const Tensor& x, const Tensor& y, const Launch
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "bitwise_or", {});
     return result;
   });
@@ -1493,6 +1587,7 @@ Tensor bitwise_xor(Device& device, const Tensor& x, const Tensor& y, const Launc
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "bitwise_xor", {});
     return result;
   });
@@ -1505,6 +1600,7 @@ Tensor shift_left(Device& device, const Tensor& x, const Tensor& y, const Launch
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "shift_left", {});
     return result;
   });
@@ -1517,6 +1613,7 @@ Tensor shift_right(Device& device, const Tensor& x, const Tensor& y, const Launc
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
+    run.declare_attributes();
     meshc::execute_formula(run, "shift_right", {});
     return result;
   });

@@ -61,13 +61,17 @@ ChipRecorder::ChipRecorder(const Chip& chip, int threads)
   clear();
 }
 
-void ChipRecorder::close_op(std::size_t op, Int times) {
+void ChipRecorder::close_op(std::size_t op, Int times, std::optional<std::size_t> kind) {
   std::size_t flows = 0;
   for (const Ledger& ledger : ledgers_) {
     marks_.push_back({ledger.flows().size(), ledger.all_work().size()});
     flows += ledger.flows().size();
   }
-  calls_.push_back({op, times, std::exchange(repeats_first_chip_, false)});
+  calls_.push_back({op, times, std::exchange(repeats_first_chip_, false), kind});
+  if (kind == first_of_kind_.size()) {
+    const Mark* end = &marks_[marks_.size() - ledgers_.size()];
+    first_of_kind_.push_back(settle_call(end - ledgers_.size(), end));
+  }
   if (flows > kMostUnsettledFlows || calls_.size() > kMostUnsettledCalls) {
     settle();
   }
@@ -97,7 +101,8 @@ ChipRecord ChipRecorder::record() {
 void ChipRecorder::settle() {
   const Mark* marks = marks_.data();
   for (const Call& call : calls_) {
-    Settled settled = settle_call(marks, marks + ledgers_.size());
+    Settled settled =
+        call.kind ? first_of_kind_[*call.kind] : settle_call(marks, marks + ledgers_.size());
     settled.op.repeats_first_chip = call.repeats_first_chip;
     marks += ledgers_.size();
 

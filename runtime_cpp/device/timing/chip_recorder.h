@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "device/statistics.h"
@@ -19,7 +20,8 @@ class ChipRecorder {
   void repeat_first_chip() { repeats_first_chip_ = true; }
 
   /// Charges an op, so many times, with all that the ledgers have gained since the call before.
-  void close_op(std::size_t op, Int times);
+  /// Calls of one kind are all charged as the first. Kinds are numbered as they first appear.
+  void close_op(std::size_t op, Int times, std::optional<std::size_t> kind = std::nullopt);
 
   void clear();
   ChipRecord record();
@@ -35,6 +37,7 @@ class ChipRecorder {
     std::size_t op = 0;
     Int times = 1;
     bool repeats_first_chip = false;
+    std::optional<std::size_t> kind;
   };
 
   /// One call of an op, or the sum of several.
@@ -56,6 +59,7 @@ class ChipRecorder {
   std::vector<Call> calls_;
   bool repeats_first_chip_ = false;
   std::vector<Settled> settled_;
+  std::vector<Settled> first_of_kind_;
 };
 
 }  // namespace meshc

@@ -14,6 +14,9 @@ namespace {
 
 constexpr Int kStillLive = std::numeric_limits<Int>::max();
 
+// Each takes some kilobytes for each chip. Calls with further ones are walked every time.
+constexpr std::size_t kMostSignatures = 4096;
+
 /// Adds an op to a total. Ops run one after another, so their times add up.
 void add_op(Counters& total, const Counters& op) {
   total.add_amounts(op);
@@ -94,7 +97,15 @@ void Recorder::note_freed(const Buffer& buffer) {
   }
 }
 
-void Recorder::close_op(Entry entry) {
+void Recorder::close_op(Entry entry, const std::string& signature) {
+  std::optional<std::size_t> kind;
+  if (!signature.empty() && (counted_.size() < kMostSignatures || has_counted(signature))) {
+    const Counted& first =
+        counted_.try_emplace(signature, Counted{counted_.size(), entry.ethernet}).first->second;
+    kind = first.kind;
+    entry.ethernet = first.ethernet;
+  }
+
   const Int times = sites_.calls();
   const std::size_t index = sites_.next_op();
 
@@ -108,7 +119,7 @@ void Recorder::close_op(Entry entry) {
   entries_[index].ethernet.add(entry.ethernet, times);
 
   for (ChipRecorder& chip : chips_) {
-    chip.close_op(index, times);
+    chip.close_op(index, times, kind);
   }
 }
 

@@ -1,6 +1,8 @@
 // Turns what the chips and their links have counted into the statistics of a run.
 #pragma once
 
+#include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -34,14 +36,24 @@ class Recorder {
 
   CallSites& sites() { return sites_; }
 
-  /// Ends the open op. If a loop calls it again, that is added to its first call.
-  void close_op(Entry entry);
+  /// Whether a call with this signature has ended, in this run or an earlier one.
+  bool has_counted(const std::string& signature) const { return counted_.contains(signature); }
+
+  /// Ends the open op. If a loop calls it again, that is added to its first call. All calls with
+  /// one signature, unless it is empty, get the counts of the first.
+  void close_op(Entry entry, const std::string& signature = {});
   void clear();
 
   /// The run's statistics. Where several processes share the device, all of them must ask together.
   Statistics statistics();
 
  private:
+  /// The first call with some signature: its number in the chips' recorders, and its links.
+  struct Counted {
+    std::size_t kind;
+    EthernetLoads ethernet;
+  };
+
   std::vector<ChipRecord> gather_records();
 
   /// Counts the hops between the chips and their gateways, and what each gateway's PCIe carries.
@@ -57,6 +69,7 @@ class Recorder {
   std::vector<Entry> entries_;
   std::vector<Residence> l1_tensors_;
   std::vector<Assumption> assumptions_;
+  std::unordered_map<std::string, Counted> counted_;
   CallSites sites_;
 };
 

@@ -188,6 +188,8 @@ class CppParts:
             call(f"{run}.bind", [call("tensors", operands), bracketed("{", results, "}")])
         )
 
+        if not (op.kernel or is_view):
+            statements.append(call(f"{run}.declare_attributes", attributes))
         if op.kernel and op.flops:
             flops = call(f"flops_{op.mnemonic}", [*self._input_types(op), *self._type_names(op)])
             statements.append(call(f"{run}.declare_flops", [flops]))

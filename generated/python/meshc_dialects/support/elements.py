@@ -20,6 +20,8 @@ class ElementType(Enum):
     f32 = "f32"
     f64 = "f64"
 
+    __hash__ = object.__hash__  # Each case exists once, and Enum's own hash is slow.
+
     def __str__(self) -> str:
         return self.value
 

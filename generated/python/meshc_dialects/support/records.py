@@ -39,7 +39,15 @@ class Record:
         return self is other or (type(other) is type(self) and self._key == other._key)
 
     def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
         return hash(self._key)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process has other hashes."""
+        return {name: value for name, value in vars(self).items() if name != "_hash"}
 
     def __str__(self) -> str:
         values = (getattr(self, each.name) for each in self._parameters)

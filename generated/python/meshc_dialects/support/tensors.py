@@ -63,7 +63,8 @@ def from_xdsl(type: Attribute) -> TensorType:
 
 
 def type_of(value: SSAValue) -> TensorType:
-    return from_xdsl(value.type)
+    known: TensorType | None = getattr(type := value.type, _PLAIN_FORM, None)
+    return known or from_xdsl(type)
 
 
 def _convert(type: Attribute) -> TensorType:

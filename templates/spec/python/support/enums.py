@@ -21,6 +21,8 @@ class SpelledEnum(Enum):
         case.spelling = spelling
         return case
 
+    __hash__ = object.__hash__  # Each case exists once, and Enum's own hash is slow.
+
     def __str__(self) -> str:
         return self.spelling
 
