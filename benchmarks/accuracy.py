@@ -1,4 +1,4 @@
-"""Estimates the time of each row of published matmuls or collectives, by a dry run of its program.
+"""Estimates the time of each row of published matmuls, collectives or ops, by a dry run.
 
     python benchmarks/accuracy.py ROWS.csv -o OUT.csv
 
@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from statistics import mean, median
 
-from measured_rows import case_of, dry_run, measured_ns, read_rows
+from measured_rows import case_of, estimate_ns, measured_ns, read_rows
 
 from meshc.errors import MeshcError
 from meshc.writing import replacing
@@ -26,7 +26,7 @@ def predict(source: Path, output: Path) -> None:
 
     errors = []
     for row, case in zip(rows, cases, strict=True):
-        predicted = sum(op["device_ns"] for op in dry_run(case))
+        predicted = estimate_ns(case)
         row[PREDICTED] = f"{predicted:.1f}"
         if measured := measured_ns(row):
             errors.append(abs(predicted / measured - 1))
