@@ -1362,6 +1362,16 @@ dialects:
             block_cycles: tile_instruction(intrinsic).cycles
             subgroup_layouts: "[]"
 
+      Silicon:
+        summary: Makes an op's products take the bits that Tensix's matrix unit gives.
+        parameters:
+          fidelity: MathFidelity
+          has_bf16_accumulator: {type: bool, default: false}
+          has_minus_one_flaw:
+            type: bool
+            default: false
+            summary: Whether a sum of -1 in the last place comes out 2^27 times too large.
+
       Schedule:
         summary: >-
           How one op is split over cores. The result's tiles are cut into blocks, which are dealt to
@@ -1391,7 +1401,10 @@ dialects:
             default: []
             summary: >-
               The core of each block, counted along the grid's rows, if they are not dealt in order.
+          silicon: {type: optional<Silicon>, summary: "Without it, products are summed by IEEE rules."}
         checks:
+          - require: silicon is None or len(intrinsics) == 0
+            message: silicon arithmetic is that of whole tiles, and takes no intrinsics
           - require: min([block_rows, block_columns, step_rows, step_columns, step_depth]) >= 1
             message: blocks and steps need at least one tile each way
           - require: all(tiles >= 1 for tiles in buffers) and scratch_bytes >= 0

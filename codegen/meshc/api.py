@@ -62,6 +62,8 @@ def compile(
     dtype: str | None = None,
     weights: str | None = None,
     fidelity: str | None = None,
+    arithmetic: str | None = None,
+    accumulator: str | None = None,
     precision: PrecisionSource | None = None,
     intrinsics: str | Mapping[str, str] | None = None,
     data_tiled: bool = False,
@@ -103,6 +105,8 @@ def compile(
         dtype: The device's number format, such as "bf16" or "bfp8". The default is the model's own.
         weights: The format of the weights of products alone.
         fidelity: The multiplier's precision, from "lofi" to "hifi4". The default is exact.
+        arithmetic: "silicon" sums products bit for bit as Tenstorrent's chips do.
+        accumulator: The chip's accumulator, "f32" by default. "bf16" implies silicon arithmetic.
         precision: Formats and fidelities by node: a precision file, a dict of the same form, or
             the recipe "performance" or "accuracy".
         intrinsics: Forces a matrix intrinsic on every product that it can run, or one by node.
@@ -144,6 +148,8 @@ def compile(
         dtype=dtype,
         weights=weights,
         fidelity=fidelity,
+        arithmetic=arithmetic,
+        accumulator=accumulator,
         precision=precision,
         intrinsics=as_requests(intrinsics or {}),
         data_tiled=data_tiled,

@@ -38,6 +38,8 @@ class Options:
     dtype: str | None = None
     weights: str | None = None
     fidelity: str | None = None
+    arithmetic: str | None = None
+    accumulator: str | None = None
     precision: PrecisionSource | None = None
     intrinsics: Sequence[str] = ()
     data_tiled: bool = False

@@ -63,6 +63,8 @@ class TileLowering(TargetLowering):
             dtype=options.dtype,
             weights=options.weights,
             fidelity=options.fidelity,
+            arithmetic=options.arithmetic,
+            accumulator=options.accumulator,
         )
         return (
             partition_pass(
@@ -111,6 +113,8 @@ class ArrayLowering(TargetLowering):
             ("precision", options.precision is not None, one_format),
             ("weights", (options.weights or "bf16").casefold() != "bf16", one_format),
             ("fidelity", options.fidelity not in (None, "exact"), "multiplies bf16 exactly"),
+            ("arithmetic", options.arithmetic not in (None, "ideal"), "sums by IEEE rules"),
+            ("accumulator", options.accumulator not in (None, "f32"), "sums in f32"),
             ("intrinsic", options.intrinsics, "takes the first intrinsic in its file that fits"),
             ("data-tiled", options.data_tiled, "packs its operands with its DMAs"),
             ("layout", options.layouts, no_layouts),

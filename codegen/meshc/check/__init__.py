@@ -1,11 +1,12 @@
 """Compares a model on the emulator with an independent reference, and finds where they part."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from meshc.check.causes import Causes, find_causes
 from meshc.check.difference import Difference, Tolerance
 from meshc.check.nodes import Finding, NodeProbe
 from meshc.check.reference import OnnxReference
@@ -15,7 +16,9 @@ from meshc.execution import Mode, check_threads, load_library
 from meshc.frontends import ModelSource, is_stablehlo, open_model
 from meshc.frontends.torch import capture_model, is_torch
 from meshc.ir.arrays import Array
+from meshc.ir.placement import silicon_of
 from meshc.pipeline import Options, passes_for, require_source
+from meshc.precision import load_precision
 from meshc.toolchain import BuildProgress
 
 if TYPE_CHECKING:
@@ -36,6 +39,9 @@ class Verdict:
 
     ranking: tuple[Finding, ...] = ()
     """The nodes that add any error, the worst first."""
+
+    causes: Mapping[str, Causes] = field(default_factory=dict)
+    """Under silicon arithmetic, where the error of each of those comes from."""
 
     @property
     def matches(self) -> bool:
@@ -78,6 +84,16 @@ def check(
         outputs = {name: tolerance.compare(actual[name], expected[name]) for name in expected}
         return Verdict(reference, tolerance, trial.seeded, outputs)
 
+    def with_nodes(
+        verdict: Verdict, probe: Callable[[Trial], "NodeProbe | ModuleProbe"]
+    ) -> Verdict:
+        verdict = _with_nodes(verdict, probe(trial))
+        if not any(map(silicon_of, trial.program.ops())):
+            return verdict
+        precision = load_precision(options.precision)
+        causes = find_causes(verdict.ranking, precision, lambda x: probe(trial.under(x)).findings())
+        return replace(verdict, causes=causes)
+
     if is_torch(source):
         from meshc.check.eager import EagerReference
         from meshc.check.modules import ModuleProbe
@@ -86,7 +102,7 @@ def check(
         verdict = compare(eager.outputs(), eager.name)
         if verdict.matches and not tolerance.is_narrow:
             return verdict
-        return _with_nodes(verdict, ModuleProbe(source, trial, eager, tolerance))
+        return with_nodes(verdict, lambda each: ModuleProbe(source, each, eager, tolerance))
 
     if not isinstance(source, ModelSource):
         if not find_spec("jax"):
@@ -99,7 +115,7 @@ def check(
     verdict = compare(reference.outputs(), reference.name)
     if verdict.matches and not tolerance.is_narrow:
         return verdict
-    return _with_nodes(verdict, NodeProbe(source, trial, reference, tolerance))
+    return with_nodes(verdict, lambda each: NodeProbe(source, each, reference, tolerance))
 
 
 def _opened(model: str | Path, options: Options) -> Any:

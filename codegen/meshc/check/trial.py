@@ -1,6 +1,7 @@
 """meshc's side of a check: a model that is compiled for one set of inputs."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 
 from meshc.api import load_lowered
@@ -15,6 +16,7 @@ from meshc.ir.program import Program
 from meshc.ir.provenance import note_specialised_inputs
 from meshc.ir.rounding import rounds_coarsely
 from meshc.pipeline import Options, lower
+from meshc.precision import Precision
 from meshc.stepping import entry_of, step
 from meshc_dialects.support import type_of
 
@@ -53,6 +55,12 @@ class Trial:
         # Further outputs keep ops from being fused, so a plan no longer fits.
         options = replace(self._options, extra_outputs=values, plan=None, save_plan=None)
         return self._run(lower(self._model, options))
+
+    def under(self, precision: Precision) -> "Trial":
+        """A trial whose `run_returning` follows other rules."""
+        trial = copy(self)
+        trial._options = replace(self._options, precision=precision)
+        return trial
 
     def declared_inputs(self) -> dict[str, Array]:
         """The runtime converts an input of a near type, which a reference would refuse."""

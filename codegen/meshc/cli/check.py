@@ -111,6 +111,13 @@ def _ranking(verdict: Verdict) -> Iterator[str]:
     yield f"The error that each node adds, for the worst {len(shown)} of {len(verdict.ranking)}:"
     yield _table([("node", *_MEASURES, ""), *rows])
 
+    if verdict.causes:
+        parts = [
+            (each.node, *(f"{x:.2e}" for x in verdict.causes[each.node]), "") for each in shown
+        ]
+        yield "Where that relative L2 error comes from, in parts whose squares add up:"
+        yield _table([("node", "formats", "fidelity", "accumulator", ""), *parts])
+
     if verdict.tolerance.is_narrow:
         yield f"To give a node a wider format, add --layout {shlex.quote(f'{shown[0].node}=f32')}"
 

@@ -106,6 +106,16 @@ _TARGET_OPTIONS = (
         help="The multiplier's precision.  [default: exact]",
     ),
     click.option(
+        "--arithmetic",
+        metavar="ideal|silicon",
+        help="Sum products in f32, or bit for bit as Tenstorrent's chips do.  [default: ideal]",
+    ),
+    click.option(
+        "--accumulator",
+        metavar="f32|bf16",
+        help="The chip's accumulator; bf16 implies --arithmetic silicon.  [default: f32]",
+    ),
+    click.option(
         "--precision",
         metavar="FILE|performance|accuracy",
         help="Formats and fidelities by node, from a YAML file or one of Tenstorrent's recipes.",

@@ -12,7 +12,7 @@ from meshc.cost.products import on_intrinsics
 from meshc.cost.tiles import Split, Tiles
 from meshc.cost.traffic import Banks, Network, Peaks
 from meshc.cost.work import Kernel, Work
-from meshc.ir.placement import is_in_place
+from meshc.ir.placement import is_in_place, silicon_of
 from meshc.ir.tile_layouts import HOST, layout_of
 from meshc.targets.estimates import Load
 from meshc_dialects import meshc as ops
@@ -64,6 +64,7 @@ class CostModel:
             axes,
             *weights,
             is_in_place(op),
+            silicon_of(op),
         )
         if key not in self._ops:
             self._ops[key] = OpCosts(self, kernel, axes, tuple(weights))

@@ -7,7 +7,15 @@ from xdsl.dialects.builtin import DenseArrayBase, StringAttr, UnitAttr, i64
 from xdsl.ir import Operation
 
 from meshc.errors import IRError
-from meshc_dialects.meshc import ReshapeOp, Schedule, ScheduleAttr, ToLayoutOp, ToMemoryConfigOp
+from meshc_dialects.meshc import (
+    ReshapeOp,
+    Schedule,
+    ScheduleAttr,
+    Silicon,
+    SiliconAttr,
+    ToLayoutOp,
+    ToMemoryConfigOp,
+)
 from meshc_dialects.support import SpecOp
 
 if TYPE_CHECKING:
@@ -75,6 +83,16 @@ def reuses_buffer(op: SpecOp) -> bool:
 
 def set_reuses_buffer(op: SpecOp) -> None:
     op.attributes["reuses_buffer"] = UnitAttr()
+
+
+def silicon_of(op: SpecOp) -> Silicon | None:
+    """The chip's own arithmetic, if the op's products are to follow it. Its schedule repeats it."""
+    attribute = op.attributes.get("silicon")
+    return attribute.data if isinstance(attribute, SiliconAttr) else None
+
+
+def set_silicon(op: SpecOp, silicon: Silicon) -> None:
+    op.attributes["silicon"] = SiliconAttr(silicon)
 
 
 def set_format_note(op: SpecOp, reason: str | None) -> None:

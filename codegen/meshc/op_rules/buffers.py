@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
+from meshc.ir.placement import silicon_of
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
-from meshc_dialects.support import ceil_div, type_of
+from meshc_dialects.support import SpecOp, ceil_div, type_of
 
 DOUBLE_BUFFER = 2
 MOVEMENT_TILES = 64
@@ -63,3 +64,10 @@ def even_step(length: int, most: int) -> int:
 def accumulator_bytes(operand: SSAValue) -> int:
     """One tile of sums: floats add up in 32 bits, and f64 and integers in 64."""
     return TILE * TILE * (4 if ops.takes_formats(type_of(operand).element) else 8)
+
+
+def partial_sum_bytes(op: SpecOp) -> int:
+    """One tile of a matmul's or a convolution's sums, between two steps of the depth."""
+    silicon = silicon_of(op)
+    is_bf16 = silicon is not None and silicon.has_bf16_accumulator
+    return accumulator_bytes(op.operands[1]) // (2 if is_bf16 else 1)

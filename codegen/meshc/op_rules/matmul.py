@@ -12,7 +12,7 @@ from meshc.cost.work import Work
 from meshc.ir.arrays import Array
 from meshc.ir.tile_layouts import core_count
 from meshc.op_rules.arithmetic import widened
-from meshc.op_rules.buffers import Demand, Steps, accumulator_bytes
+from meshc.op_rules.buffers import Demand, Steps, partial_sum_bytes
 from meshc.op_rules.contraction import Contraction
 from meshc.op_rules.factors import Factor, factors_by_spec
 from meshc_dialects import meshc as ops
@@ -61,7 +61,7 @@ class Matmul(Contraction[ops.MatmulOp]):
     def demand(self, steps: Steps) -> Demand:
         demand = super().demand(steps)
         demand.needed[:2] = steps.rows * steps.depth, steps.depth * steps.columns
-        demand.scratch_bytes = steps.rows * steps.columns * accumulator_bytes(self.op.b)
+        demand.scratch_bytes = steps.rows * steps.columns * partial_sum_bytes(self.op)
         return demand
 
     def own_work(self, schedule: Schedule, blocks: Blocks) -> Work:

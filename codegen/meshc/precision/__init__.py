@@ -1,11 +1,12 @@
 """Precision rules: number formats and fidelities, by role and by node. See docs/precision.md."""
 
 from meshc.precision.loader import PrecisionSource, load_precision, operand_format, parse_format
-from meshc.precision.model import Precision, PrecisionRule, Settings
+from meshc.precision.model import Arithmetic, Precision, PrecisionRule, Settings
 from meshc.precision.shipped import RECIPES, recipe_for
 
 __all__ = [
     "RECIPES",
+    "Arithmetic",
     "Precision",
     "PrecisionRule",
     "PrecisionSource",

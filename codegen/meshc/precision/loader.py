@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from meshc.errors import MeshcError, Note, choice_among, did_you_mean, printable
-from meshc.precision.model import ROLES, Precision, PrecisionRule, Settings
+from meshc.precision.model import CHOICES, ROLES, Precision, PrecisionRule, Settings
 from meshc.precision.reader import precision_from, read_precision
 from meshc.precision.shipped import RECIPES, load_recipe, recipe_name
 from meshc.targets import FORMATS, Target
@@ -28,12 +28,11 @@ def load_precision(
     dtype: str | None = None,
     weights: str | None = None,
     fidelity: str | None = None,
+    arithmetic: str | None = None,
+    accumulator: str | None = None,
 ) -> Precision:
-    """The rules in order: `dtype`, the source's default, `weights` and `fidelity`, its patterns."""
+    """The rules in order: `dtype`, the source's default, the other options, and its patterns."""
     precision = _read(source)
-    for rule in (*precision.defaults, *precision.nodes) if target else ():
-        _check(rule, target)
-
     defaults = list(precision.defaults)
     if dtype:
         format = parse_format(dtype, "--dtype", target)
@@ -47,9 +46,18 @@ def load_precision(
     if weights:
         settings = Settings(weights=parse_format(weights, "--weights", target))
         defaults.append(PrecisionRule("", settings, f"--weights {weights}"))
-    if fidelity:
-        settings = Settings(fidelity=choice_among(MathFidelity, "--fidelity", fidelity))
-        defaults.append(PrecisionRule("", settings, f"--fidelity {fidelity}"))
+    for key, text in {
+        "fidelity": fidelity,
+        "arithmetic": arithmetic,
+        "accumulator": accumulator,
+    }.items():
+        if text:
+            value = CHOICES[key][choice_among(CHOICES[key], f"--{key}", text)]
+            defaults.append(PrecisionRule("", Settings(**{key: value}), f"--{key} {text}"))
+
+    if target:
+        for rule in (*defaults, *precision.nodes):
+            _check(rule, target)
     return replace(precision, defaults=tuple(defaults))
 
 
@@ -100,6 +108,11 @@ def _check(rule: PrecisionRule, target: Target) -> None:
             )
 
     has_phases = TILE_PRODUCT in offered_by(target.chip)
+    if rule.settings.is_silicon and not has_phases:
+        raise MeshcError(
+            f"{rule.origin}: silicon arithmetic and its accumulator are those of Tenstorrent's "
+            f"chips, which {target.name} is not; leave it out, or use a target such as n150"
+        )
     if rule.settings.fidelity not in (None, MathFidelity.Exact) and not has_phases:
         raise MeshcError(
             f"{rule.origin}: fidelity sets the phases of {TILE_PRODUCT.intrinsic}, but "

@@ -1,16 +1,36 @@
 """What a precision file says."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any
 
+from meshc.targets import FORMATS
 from meshc_dialects.meshc import DataFormat, MathFidelity
 
 ROLES = ("activations", "weights", "state", "operands")
 """The keys of a rule that take a number format."""
 
 
+class Arithmetic(StrEnum):
+    """How products are summed: in f32 by IEEE rules, or as Tensix's matrix unit does."""
+
+    IDEAL = "ideal"
+    SILICON = "silicon"
+
+
+CHOICES: Mapping[str, Mapping[str, Any]] = {
+    **dict.fromkeys(ROLES, FORMATS),
+    "fidelity": {str(case): case for case in MathFidelity},
+    "arithmetic": {str(case): case for case in Arithmetic},
+    "accumulator": {name: FORMATS[name] for name in ("f32", "bf16")},
+}
+"""Each key of a rule, with its values by their spelling."""
+
+
 @dataclass(frozen=True)
 class Settings:
-    """Formats by role, and a fidelity. What is left out is None."""
+    """Formats by role, and how products are computed. What is left out is None."""
 
     activations: DataFormat | None = None
     weights: DataFormat | None = None
@@ -19,8 +39,17 @@ class Settings:
     """The format in which a product reads its operands, other than its weights."""
 
     fidelity: MathFidelity | None = None
+    arithmetic: Arithmetic | None = None
+    accumulator: DataFormat | None = None
 
-    def given(self) -> dict[str, DataFormat | MathFidelity]:
+    @property
+    def is_silicon(self) -> bool:
+        """Only silicon has a bf16 accumulator, so asking for that implies it."""
+        if self.arithmetic is None:
+            return self.accumulator == DataFormat.Bf16
+        return self.arithmetic == Arithmetic.SILICON
+
+    def given(self) -> dict[str, DataFormat | MathFidelity | Arithmetic]:
         return {key: value for key, value in vars(self).items() if value is not None}
 
     def then(self, later: "Settings") -> "Settings":
@@ -67,6 +96,9 @@ class Precision:
         return not formats <= {None, DataFormat.Native}
 
     @property
-    def lowers_fidelity(self) -> bool:
-        fidelities = {rule.settings.fidelity for rule in (*self.defaults, *self.nodes)}
-        return not fidelities <= {None, MathFidelity.Exact}
+    def changes_products(self) -> bool:
+        """Whether any product may be other than exact."""
+        return any(
+            rule.settings.is_silicon or rule.settings.fidelity not in (None, MathFidelity.Exact)
+            for rule in (*self.defaults, *self.nodes)
+        )

@@ -6,18 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from meshc.errors import MeshcError
-from meshc.precision.model import ROLES, Precision, PrecisionRule, Settings
+from meshc.precision.model import CHOICES, Precision, PrecisionRule, Settings
 from meshc.spec import yaml_nodes
 from meshc.spec.faults import Fault, Position
-from meshc.targets import FORMATS, values
+from meshc.targets import values
 from meshc.targets.entries import Entry, read_entries
-from meshc_dialects.meshc import MathFidelity
 
 VERSION = 1
 
 _EXAMPLE = "a file has `version: 1`, and `default` or `nodes`, as in `default: {weights: bfp8}`"
 _RULE_EXAMPLE = "write a rule such as {weights: bfp8, fidelity: hifi2}"
-_FIDELITIES = {str(case): case for case in MathFidelity}
 _DICT = Position("precision", 1, 1)
 _DEPTH = 3
 
@@ -82,13 +80,8 @@ def _settings(entry: Entry) -> Settings:
     if not _is_given(entry):
         return Settings()
 
-    chosen: dict[str, Any] = {}
-    for key, value in (
-        replace(entry, example=_RULE_EXAMPLE).fields((), (*ROLES, "fidelity")).items()
-    ):
-        choices: Mapping[str, object] = FORMATS if key in ROLES else _FIDELITIES
-        chosen[key] = choices[values.word(value, choices)]
-    return Settings(**chosen)
+    fields = replace(entry, example=_RULE_EXAMPLE).fields((), CHOICES)
+    return Settings(**{k: CHOICES[k][values.word(each, CHOICES[k])] for k, each in fields.items()})
 
 
 def _is_given(entry: Entry) -> bool:

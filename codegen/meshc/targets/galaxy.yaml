@@ -112,4 +112,4 @@ chip:
 
 formats: [f32, bf16, bfp8, bfp4]
 intrinsics: [TENSIX_32x32x32]
-quirks: []                    # rank_4_collectives reshapes as tt-metal's collectives need
+quirks: [minus_one_flaw]      # rank_4_collectives reshapes as tt-metal's collectives need

@@ -102,4 +102,4 @@ chip:
 
 formats: [f32, bf16, bfp8, bfp4]
 intrinsics: [TENSIX_32x32x32]
-quirks: []
+quirks: [minus_one_flaw]      # Seen only under --arithmetic silicon

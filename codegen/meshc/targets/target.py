@@ -17,10 +17,11 @@ FORMATS: Mapping[str, DataFormat] = {
 
 
 class Quirk(StrEnum):
-    """A restriction of some hardware or its library, which the compiler has to work around."""
+    """A restriction of some hardware or its library to work around, or a flaw to reproduce."""
 
     SINGLE_STEP_LAYOUT_CHANGES = "single_step_layout_changes"
     RANK_4_COLLECTIVES = "rank_4_collectives"
+    MINUS_ONE_FLAW = "minus_one_flaw"
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Target:
     summary: str
     chip: Chip
     formats: tuple[str, ...]
-    """Its number formats, as keys of FORMATS. Without f32, the first is the default."""
+    """Its number formats, as keys of FORMATS."""
 
     quirks: frozenset[Quirk] = frozenset()
     mesh: Mesh = ONE_CHIP

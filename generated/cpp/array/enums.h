@@ -43,6 +43,7 @@ using meshc::TileInstruction;
 using meshc::RealMma;
 using meshc::VirtualMma;
 using meshc::TileMma;
+using meshc::Silicon;
 using meshc::Mma;
 using meshc::Schedule;
 using meshc::NocNode;

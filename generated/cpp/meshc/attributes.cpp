@@ -514,6 +514,32 @@ void verify(const TileMma& self) {
   verify(self.intrinsic);
 }
 
+// Silicon
+
+Silicon Silicon::make(MathFidelity fidelity, bool has_bf16_accumulator, bool has_minus_one_flaw) {
+  Silicon self{fidelity, has_bf16_accumulator, has_minus_one_flaw};
+  verify(self);
+  return self;
+}
+
+bool operator==(const Silicon& left, const Silicon& right) {
+  return spec::identical(left.fidelity, right.fidelity) &&
+         spec::identical(left.has_bf16_accumulator, right.has_bf16_accumulator) &&
+         spec::identical(left.has_minus_one_flaw, right.has_minus_one_flaw);
+}
+
+std::string to_string(const Silicon& self) {
+  spec::Members members;
+  members.add("fidelity", self.fidelity);
+  members.add("has_bf16_accumulator", self.has_bf16_accumulator, false);
+  members.add("has_minus_one_flaw", self.has_minus_one_flaw, false);
+  return members.text();
+}
+
+void verify(const Silicon& self) {
+  verify(self.fidelity);
+}
+
 // Schedule
 
 Schedule Schedule::make(
@@ -528,7 +554,8 @@ Schedule Schedule::make(
     ShardOrientation orientation,
     const std::vector<Mma>& intrinsics,
     bool swaps_operands,
-    const Ints& cores) {
+    const Ints& cores,
+    const std::optional<Silicon>& silicon) {
   Schedule self{
       grid,
       block_rows,
@@ -541,7 +568,8 @@ Schedule Schedule::make(
       orientation,
       intrinsics,
       swaps_operands,
-      cores};
+      cores,
+      silicon};
   verify(self);
   return self;
 }
@@ -558,7 +586,8 @@ bool operator==(const Schedule& left, const Schedule& right) {
          spec::identical(left.orientation, right.orientation) &&
          spec::identical(left.intrinsics, right.intrinsics) &&
          spec::identical(left.swaps_operands, right.swaps_operands) &&
-         spec::identical(left.cores, right.cores);
+         spec::identical(left.cores, right.cores) &&
+         spec::identical(left.silicon, right.silicon);
 }
 
 std::string to_string(const Schedule& self) {
@@ -575,6 +604,7 @@ std::string to_string(const Schedule& self) {
   members.add("intrinsics", self.intrinsics, std::vector<Mma>{});
   members.add("swaps_operands", self.swaps_operands, false);
   members.add("cores", self.cores, Ints{});
+  members.add("silicon", self.silicon, std::optional<Silicon>{});
   return members.text();
 }
 
@@ -582,6 +612,11 @@ void verify(const Schedule& self) {
   verify(self.grid);
   verify(self.orientation);
   verify(self.intrinsics);
+  verify(self.silicon);
+
+  if (self.silicon.has_value() && spec::len(self.intrinsics) != 0) {
+    throw spec::failure("silicon arithmetic is that of whole tiles, and takes no intrinsics");
+  }
 
   if (spec::min(
           Ints{

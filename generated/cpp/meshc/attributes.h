@@ -254,6 +254,24 @@ bool operator==(const TileMma& left, const TileMma& right);
 std::string to_string(const TileMma& self);
 void verify(const TileMma& self);
 
+/// Makes an op's products take the bits that Tensix's matrix unit gives.
+struct Silicon {
+  static constexpr std::string_view kMnemonic = "silicon";
+
+  MathFidelity fidelity{};
+  bool has_bf16_accumulator = false;
+
+  /// Whether a sum of -1 in the last place comes out 2^27 times too large.
+  bool has_minus_one_flaw = false;
+
+  static Silicon make(
+      MathFidelity fidelity, bool has_bf16_accumulator = false, bool has_minus_one_flaw = false);
+};
+
+bool operator==(const Silicon& left, const Silicon& right);
+std::string to_string(const Silicon& self);
+void verify(const Silicon& self);
+
 /// A way to compute C += A B on one block. Every target's products are chosen through it.
 using Mma = std::variant<RealMma, VirtualMma, DataTiledMma, TileMma>;
 
@@ -296,6 +314,9 @@ struct Schedule {
   /// The core of each block, counted along the grid's rows, if they are not dealt in order.
   Ints cores{};
 
+  /// Without it, products are summed by IEEE rules.
+  std::optional<Silicon> silicon{};
+
   static Schedule make(
       const Grid& grid,
       Int block_rows,
@@ -308,7 +329,8 @@ struct Schedule {
       ShardOrientation orientation = ShardOrientation::RowMajor,
       const std::vector<Mma>& intrinsics = std::vector<Mma>{},
       bool swaps_operands = false,
-      const Ints& cores = Ints{});
+      const Ints& cores = Ints{},
+      const std::optional<Silicon>& silicon = std::optional<Silicon>{});
 };
 
 bool operator==(const Schedule& left, const Schedule& right);

@@ -123,6 +123,15 @@ void read_field(const Field& field, ::meshc::TileMma& value) {
   verify(value);
 }
 
+void read_field(const Field& field, ::meshc::Silicon& value) {
+  Table table(field, "meshc.Silicon");
+  value.fidelity = table.get<MathFidelity>("fidelity");
+  value.has_bf16_accumulator = table.get<bool>("has_bf16_accumulator", false);
+  value.has_minus_one_flaw = table.get<bool>("has_minus_one_flaw", false);
+  table.finish();
+  verify(value);
+}
+
 void read_field(const Field& field, ::meshc::Schedule& value) {
   Table table(field, "meshc.Schedule");
   value.grid = table.get<Grid>("grid");
@@ -137,6 +146,7 @@ void read_field(const Field& field, ::meshc::Schedule& value) {
   value.intrinsics = table.get<std::vector<Mma>>("intrinsics", std::vector<Mma>{});
   value.swaps_operands = table.get<bool>("swaps_operands", false);
   value.cores = table.get<Ints>("cores", Ints{});
+  value.silicon = table.get<std::optional<Silicon>>("silicon", {});
   table.finish();
   verify(value);
 }

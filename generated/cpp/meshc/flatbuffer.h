@@ -21,6 +21,7 @@ void read_field(const Field& field, ::meshc::TileInstruction& value);
 void read_field(const Field& field, ::meshc::RealMma& value);
 void read_field(const Field& field, ::meshc::VirtualMma& value);
 void read_field(const Field& field, ::meshc::TileMma& value);
+void read_field(const Field& field, ::meshc::Silicon& value);
 void read_field(const Field& field, ::meshc::Schedule& value);
 void read_field(const Field& field, ::meshc::NocNode& value);
 void read_field(const Field& field, ::meshc::CollectiveTiming& value);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/mma/lanes.h"
+#include "ops/attention/silicon_products.h"
 
 namespace meshc {
 namespace {
@@ -28,10 +29,6 @@ Interval tile_within(Interval whole, Int done) {
   return whole & Interval{whole.first + done, whole.first + done + kTileSide};
 }
 
-float value_in(const Panel& panel, Int key, Int column) {
-  return panel.tile(0, key, column)[tile_offset(key % kTileSide, column % kTileSide)];
-}
-
 }  // namespace
 
 std::optional<AttentionUnits> AttentionUnits::of(const OpRun& run) {
@@ -39,15 +36,29 @@ std::optional<AttentionUnits> AttentionUnits::of(const OpRun& run) {
   if (count != 0 && count != 2) {
     fail("attention has two products, but its schedule names ", count, " intrinsics");
   }
-  return count == 0 ? std::nullopt : std::optional(AttentionUnits(run));
+  return count == 0 && !run.schedule().silicon ? std::nullopt : std::optional(AttentionUnits(run));
 }
 
 AttentionUnits::AttentionUnits(const OpRun& run)
-    : weights_(weights_for(run.schedule().intrinsics[1])),
+    : weights_(run.schedule().silicon ? Encoding() : weights_for(run.schedule().intrinsics[1])),
       first_(run, 0, run.operands()[kQuery].storage().encoding(), run.operands()[kKey].storage()),
       second_(run, 1, weights_, run.operands()[kValue].storage()) {}
 
+/// Counts a product of whole tiles. Returns whether there is data to compute it from.
+bool AttentionUnits::count_as_silicon(Core& core, const PanelProduct& product) const {
+  core.count_products(product.keys.tiles().size() * tiles_for(product.columns.size()),
+                      first_.silicon()->phases);
+  return core.has_data();
+}
+
 bool AttentionUnits::multiply_keys(Core& core, const PanelProduct& product, float scale) const {
+  if (first_.silicon()) {
+    if (count_as_silicon(core, product)) {
+      multiply_keys_as_silicon(*first_.silicon(), product, scale);
+    }
+    return true;
+  }
+
   const int queries = product.queries;
   const int depth = count_of(product.columns);
 
@@ -62,7 +73,7 @@ bool AttentionUnits::multiply_keys(Core& core, const PanelProduct& product, floa
     for_each_place(queries, depth,
                    [&](int query, int k) { matrices.left(query, k) = product.left[k][query]; });
     for_each_place(depth, count_of(keys), [&](int k, int key) {
-      matrices.right(k, key) = value_in(product.panel, keys.first + key, product.columns.first + k);
+      matrices.right(k, key) = product.value(keys.first + key, product.columns.first + k);
     });
 
     first_.multiply(core, matrices);
@@ -76,6 +87,13 @@ bool AttentionUnits::multiply_keys(Core& core, const PanelProduct& product, floa
 }
 
 bool AttentionUnits::multiply_values(Core& core, const PanelProduct& product) const {
+  if (second_.silicon()) {
+    if (count_as_silicon(core, product)) {
+      multiply_values_as_silicon(*second_.silicon(), product);
+    }
+    return true;
+  }
+
   const int queries = product.queries;
   const int depth = count_of(product.keys);
   second_.count_hand_over(core, queries * depth);
@@ -92,8 +110,7 @@ bool AttentionUnits::multiply_values(Core& core, const PanelProduct& product) co
     for_each_place(queries, depth,
                    [&](int query, int k) { matrices.left(query, k) = product.left[k][query]; });
     for_each_place(depth, count_of(columns), [&](int k, int column) {
-      matrices.right(k, column) =
-          value_in(product.panel, product.keys.first + k, columns.first + column);
+      matrices.right(k, column) = product.value(product.keys.first + k, columns.first + column);
     });
     for_each_place(queries, product.carry != nullptr ? count_of(columns) : 0,
                    [&](int query, int column) {

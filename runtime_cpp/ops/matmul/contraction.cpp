@@ -30,7 +30,7 @@ ContractionPlan<T>::ContractionPlan(const OpRun& run, bool has_bias, const Chain
       right_batches(run.operands()[kRightOperand].shape(), run.results()[0].shape()),
       depth(right.rows),
       has_bias(has_bias),
-      fidelity(kIsWide<T> ? fidelity : MathFidelity::Exact),
+      fidelity(kIsWide<T> && !schedule.silicon ? fidelity : MathFidelity::Exact),
       phases(static_cast<int>(fidelity_phases(this->fidelity))),
       unit(MatrixUnit::of(run)),
       epilogue(run, epilogue, kBiasOperand + has_bias),
@@ -103,9 +103,14 @@ TileOperand<T> BiasAndEpilogue<T>::start(Int column) {
 }
 
 template <class T>
-void BiasAndEpilogue<T>::finish(TileIndex tile, const T* sums) {
+void BiasAndEpilogue<T>::finish(TileIndex tile, const T* sums, const SiliconSums* packer) {
   const auto open = writer_.open(tile);
   epilogue_.run(tile, open.extent, open.values, sums);
+  if constexpr (kIsWide<T>) {
+    if (packer != nullptr && open.values != nullptr) {
+      packer->round_result(open.extent, open.values);
+    }
+  }
   writer_.close(open);
 }
 
@@ -118,8 +123,14 @@ Contraction<T>::Contraction(Core& core, const ContractionPlan<T>& plan, LeftOper
       bias_and_epilogue_(core, plan),
       left_tiles_(core.registers().take<const T*>(operand_tiles(plan.schedule))),
       right_tiles_(left_tiles_ + plan.schedule.step_rows * plan.schedule.step_depth),
-      live_terms_(core.registers().take<const LiveTerms*>(plan.schedule.step_rows)),
-      sums_(core.scratch<T>(plan.schedule.step_rows * plan.schedule.step_columns * kTileSize)) {
+      live_terms_(core.registers().take<const LiveTerms*>(plan.schedule.step_rows)) {
+  const Int sum_tiles = plan.schedule.step_rows * plan.schedule.step_columns;
+  if (!plan.schedule.silicon) {
+    sums_ = core.scratch<T>(sum_tiles * kTileSize);
+  } else if constexpr (kIsWide<T>) {
+    sums_ = silicon_.emplace(core, plan.unit->silicon()->accumulator, sum_tiles).accumulator();
+  }
+
   const Int term_tiles = std::ssize(product_terms(plan.fidelity)) * operand_tiles(plan.schedule);
   if (term_tiles > 0 && core.has_data()) {
     term_tiles_ = core.registers().take<const T*>(term_tiles);
@@ -195,6 +206,11 @@ template <class T>
 void Contraction<T>::multiply_step(const ContractionStep& step, bool finishes) {
   for (Int column = 0; column < step.block.columns; ++column) {
     for (Int row = 0; row < step.block.rows; ++row) {
+      if (silicon_) {
+        multiply_as_silicon(step, row, column, finishes);
+        continue;
+      }
+
       T* sums = core_.has_data() ? sums_ + (column * step.block.rows + row) * kTileSize : nullptr;
       if (finishes) {
         bias_and_epilogue_.finish_in_place(
@@ -234,6 +250,39 @@ void Contraction<T>::multiply_tile(const ContractionStep& step, Int row, Int col
                  plan_.result.extent(tile), start, sums, term + 1 == terms ? clamp : Clamp(),
                  live_terms_[row]},
                 prefetcher_);
+  }
+}
+
+/// The bias comes last here, and each step of the depth is one of the chip's K blocks.
+template <class T>
+void Contraction<T>::multiply_as_silicon(const ContractionStep& step, Int row, Int column,
+                                         bool finishes) {
+  if constexpr (kIsWide<T>) {
+    const TileIndex tile{step.block.first_row + row, step.block.first_column + column};
+    const Int slot = column * step.block.rows + row;
+    const bool has_data = core_.has_data();
+
+    TileOperand<T> start{kZeros<T>, kOneValue};
+    if (step.first_depth_tile > 0 && has_data) {
+      silicon_->load(slot);
+      start = {sums_};
+    }
+    plan_.unit->template multiply<T>(
+        core_,
+        {left_tiles_ + row * step.depth_tiles(), right_tiles_ + column * step.depth_tiles(),
+         step.depth, plan_.result.extent(tile), start, sums_},
+        prefetcher_);
+
+    if (!plan_.is_last(step)) {
+      return has_data ? silicon_->pack(slot) : void();
+    }
+    const TileOperand<T> bias = bias_and_epilogue_.start(tile.column);
+    if (plan_.has_bias && has_data) {
+      silicon_->add_bias(slot, bias);
+    }
+    if (finishes) {
+      finish(tile, sums_);
+    }
   }
 }
 

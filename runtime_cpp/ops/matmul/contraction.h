@@ -9,6 +9,7 @@
 #include "kernels/matmul/lookahead.h"
 #include "ops/elementwise/chain_runner.h"
 #include "ops/matmul/matrix_unit.h"
+#include "ops/matmul/silicon_sums.h"
 
 namespace meshc {
 
@@ -105,7 +106,7 @@ class BiasAndEpilogue {
   BiasAndEpilogue(Core& core, const ContractionPlan<T>& plan);
 
   TileOperand<T> start(Int column);
-  void finish(TileIndex tile, const T* sums);
+  void finish(TileIndex tile, const T* sums, const SiliconSums* packer = nullptr);
 
   /// Lets `sum(values, clamp)` put the sums where the result goes, which spares a pass over them.
   /// An epilogue that only clamps is left to it as well.
@@ -140,13 +141,16 @@ class Contraction {
   /// Gives the sums of one tile, and leaves finishing it to the caller.
   const T* sum_tile(TileIndex tile);
 
-  void finish(TileIndex tile, const T* sums) { bias_and_epilogue_.finish(tile, sums); }
+  void finish(TileIndex tile, const T* sums) {
+    bias_and_epilogue_.finish(tile, sums, silicon_ ? &*silicon_ : nullptr);
+  }
 
  private:
   void load(const ContractionStep& step, bool loads_left);
   void multiply_step(const ContractionStep& step, bool finishes);
   void multiply_tile(const ContractionStep& step, Int row, Int column, const T* partial, T* sums,
                      Clamp clamp);
+  void multiply_as_silicon(const ContractionStep& step, Int row, Int column, bool finishes);
 
   Core& core_;
   const ContractionPlan<T>& plan_;
@@ -166,7 +170,9 @@ class Contraction {
   const T** term_tiles_ = nullptr;
   T* term_values_ = nullptr;
 
-  T* sums_;
+  /// A step's sums, or under silicon arithmetic the accumulator's one tile.
+  T* sums_ = nullptr;
+  std::optional<SiliconSums> silicon_;
   Prefetcher prefetcher_;
 };
 

@@ -57,16 +57,35 @@ const LaneKernel& lane_kernel(const Mma& mma, const LaneOperands& operands) {
                               : known.try_emplace(key, LaneRecipe::of(mma), operands).first->second;
 }
 
+void multiply_as_silicon(silicon::Multiplier multiplier, const TileProduct<float>& product) {
+  for (int offset = 0; offset < kTileSize; offset += kFloatLanes) {
+    product.start.load(offset).store(product.result + offset);
+  }
+  for (int tile = 0; tile < tiles_for(product.depth); ++tile) {
+    silicon::multiply(multiplier, product.left[tile], product.right[tile],
+                      values_in_tile(product.depth, tile), product.extent, product.result);
+  }
+}
+
 }  // namespace
 
 std::optional<MatrixUnit> MatrixUnit::of(const OpRun& run) {
-  if (run.schedule().intrinsics.empty()) {
+  if (run.schedule().intrinsics.empty() && !run.schedule().silicon) {
     return std::nullopt;
   }
   return MatrixUnit(run, 0, run.operands()[0].storage().encoding(), run.operands()[1].storage());
 }
 
 MatrixUnit::MatrixUnit(const OpRun& run, std::size_t product, Encoding left, const Storage& right) {
+  if (const std::optional<Silicon>& rules = run.schedule().silicon) {
+    if (!takes_formats(right.encoding().element)) {
+      fail("silicon arithmetic is for floats of up to 32 bits; leave it out of this schedule");
+    }
+    silicon_ = {static_cast<int>(fidelity_phases(rules->fidelity)),
+                {rules->has_bf16_accumulator, rules->has_minus_one_flaw}};
+    return;
+  }
+
   const std::vector<Mma>& intrinsics = run.schedule().intrinsics;
   const Mma& mma = intrinsics[product];
   verify_intrinsic(run.device().chip(), mma, left, right);
@@ -93,6 +112,15 @@ MatrixUnit::MatrixUnit(const OpRun& run, std::size_t product, Encoding left, con
 
 template <class T>
 void MatrixUnit::multiply(Core& core, const TileProduct<T>& product, Prefetcher& prefetcher) const {
+  if constexpr (kIsWide<T>) {
+    if (silicon_) {
+      core.count_products(tiles_for(product.depth), silicon_->phases);
+      if (core.has_data()) {
+        multiply_as_silicon(*silicon_, product);
+      }
+      return;
+    }
+  }
   if (runs_lanes_) {
     charge(core, lanes_->multiply(product));
     return;

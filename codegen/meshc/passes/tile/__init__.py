@@ -74,6 +74,7 @@ def layout_passes(
         ChooseFormats(
             load_precision(precision, target, dtype=dtype, fidelity=fidelity),
             widest_operand=operand_format(target),
+            minus_one_flaw=Quirk.MINUS_ONE_FLAW in target.quirks,
         ),
         ForceLayouts(tuple(forced_layouts)) if forced_layouts else None,
         SplitLayoutChanges() if by_single_steps else None,

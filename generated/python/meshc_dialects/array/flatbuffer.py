@@ -94,6 +94,13 @@ TILE_MMA = forms.Table(
     intrinsic=forms.ENUM,
 )
 
+SILICON = forms.Table(
+    "meshc.Silicon",
+    fidelity=forms.ENUM,
+    has_bf16_accumulator=forms.BOOL,
+    has_minus_one_flaw=forms.BOOL,
+)
+
 MMA = forms.Choice(
     data_tiled_mma=DATA_TILED_MMA,
     real_mma=REAL_MMA,
@@ -115,6 +122,7 @@ SCHEDULE = forms.Table(
     intrinsics=forms.Vector(MMA),
     swaps_operands=forms.BOOL,
     cores=forms.Vector(forms.INT),
+    silicon=SILICON,
 )
 
 NOC_NODE = forms.Table(

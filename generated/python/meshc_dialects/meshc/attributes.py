@@ -2093,6 +2093,23 @@ class TileMmaAttr(RecordAttr[TileMma]):
     record = TileMma
 
 
+@dataclass(frozen=True, eq=False)
+class Silicon(Record):
+    """Makes an op's products take the bits that Tensix's matrix unit gives."""
+
+    fidelity: MathFidelity
+    has_bf16_accumulator: bool = False
+    has_minus_one_flaw: bool = False
+    """Whether a sum of -1 in the last place comes out 2^27 times too large."""
+
+    _kinds = (EnumOf(MathFidelity), BOOL, BOOL)
+
+
+class SiliconAttr(RecordAttr[Silicon]):
+    name = "meshc.silicon"
+    record = Silicon
+
+
 Mma: TypeAlias = RealMma | VirtualMma | DataTiledMma | TileMma
 """A way to compute C += A B on one block. Every target's products are chosen through it."""
 
@@ -2135,6 +2152,9 @@ class Schedule(Record):
     cores: tuple[int, ...] = ()
     """The core of each block, counted along the grid's rows, if they are not dealt in order."""
 
+    silicon: Silicon | None = None
+    """Without it, products are summed by IEEE rules."""
+
     _kinds = (
         RecordOf(Grid),
         INT,
@@ -2148,10 +2168,14 @@ class Schedule(Record):
         ListOf(OneOf(RealMma, VirtualMma, DataTiledMma, TileMma)),
         BOOL,
         ListOf(INT),
+        OptionalOf(RecordOf(Silicon)),
     )
 
     @guarded
     def _check(self) -> None:
+        if self.silicon is not None and len(self.intrinsics) != 0:
+            raise failure("silicon arithmetic is that of whole tiles, and takes no intrinsics")
+
         if (
             min_of(
                 (

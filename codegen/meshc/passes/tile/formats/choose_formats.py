@@ -7,8 +7,9 @@ from xdsl.ir import Operation, SSAValue
 
 from meshc.ir.meshes import altered
 from meshc.ir.passes import Pass
-from meshc.ir.placement import set_format_note
+from meshc.ir.placement import set_format_note, set_silicon
 from meshc.ir.program import Program
+from meshc.op_rules import rule_of
 from meshc.passes.tile.attach_target import chip_of
 from meshc.passes.tile.formats.exact_values import ExactValues, find_exact_values
 from meshc.passes.tile.formats.masks import find_masks
@@ -18,7 +19,7 @@ from meshc.passes.tile.layouts.conversions import legalise, swap
 from meshc.passes.tile.memory.buffers import Buffer, find_buffers
 from meshc.precision import Precision, load_precision, parse_format
 from meshc_dialects import meshc as ops
-from meshc_dialects.meshc import DataFormat, MathFidelity, PageLayout
+from meshc_dialects.meshc import DataFormat, MathFidelity, PageLayout, Silicon
 from meshc_dialects.support import ElementType, SpecOp, type_of
 
 MASK = "a mask, masked scores or other huge values, which would zero their neighbours in a block"
@@ -29,7 +30,7 @@ TABLE = "a table whose rows are looked up: no sum averages their errors out"
 
 @dataclass(frozen=True)
 class ChooseFormats(Pass):
-    """Gives floats of up to 32 bits their formats, and products their fidelity.
+    """Gives floats of up to 32 bits their formats, and products their arithmetic.
 
     Integers and f64 stay exact.
     """
@@ -43,13 +44,15 @@ class ChooseFormats(Pass):
     widest_operand: str = "f32"
     """The format in which the target's products read f32."""
 
+    minus_one_flaw: bool = False
+
     def run(self, program: Program) -> None:
         precision = load_precision(
             self.precision or None, dtype=self.dtype, weights=self.weights, fidelity=self.fidelity
         )
         widest = parse_format(self.widest_operand, "widest-operand")
         narrows = precision.narrows or widest != DataFormat.Native
-        if not (narrows or precision.lowers_fidelity or precision.nodes):
+        if not (narrows or precision.changes_products or precision.nodes):
             return
 
         requested = Requested(program, precision, chip_of(program), widest)
@@ -57,6 +60,15 @@ class ChooseFormats(Pass):
         requested.rules.note_idle_rules(sequence)
         products = (op for op in sequence if _has_fidelity(op) and op not in exact.products)
         fidelities = {op: requested.fidelity(op) for op in products}
+        for op, fidelity in fidelities.items():
+            settings = requested.rules.of_product(op)
+            if settings.is_silicon and rule_of(op).mma_operands:
+                silicon = Silicon(
+                    fidelity=fidelity,
+                    has_bf16_accumulator=settings.accumulator == DataFormat.Bf16,
+                    has_minus_one_flaw=self.minus_one_flaw,
+                )
+                set_silicon(op, silicon)
 
         if narrows:
             _Formats(program, requested, exact).apply()

@@ -65,11 +65,9 @@ class NodeRules:
             "activations": set(range(len(precision.nodes))),
             "weights": self._rules(x for each in constants for x in (each, *roles.readers[each])),
             "state": self._rules(x for each in states for x in (each, *roles.readers[each])),
-            "operands": multiplying,
-            "fidelity": multiplying,
         }
         for index, rule in enumerate(precision.nodes):
-            if not any(index in effective[key] for key in rule.settings.given()):
+            if not any(index in effective.get(key, multiplying) for key in rule.settings.given()):
                 keys = " or ".join(rule.settings.given())
                 _note(f"{rule.origin}: '{rule.pattern}' changes nothing: its nodes have no {keys}")
 

@@ -31,7 +31,11 @@ class Requested:
         self.rules = NodeRules(program, precision, self.roles)
 
     def fidelity(self, op: SpecOp) -> MathFidelity:
-        return self.rules.of_product(op).fidelity or MathFidelity.Exact
+        """Silicon has no exact products."""
+        settings = self.rules.of_product(op)
+        fidelity = settings.fidelity or MathFidelity.Exact
+        is_on_silicon = settings.is_silicon and rule_of(op).mma_operands
+        return MathFidelity.HiFi4 if is_on_silicon and fidelity == MathFidelity.Exact else fidelity
 
     def stored(self, values: Sequence[SSAValue]) -> DataFormat:
         """For a value, which may be followed by its views."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from meshc.cost.tiles import Split
 from meshc.ir.passes import Pass
-from meshc.ir.placement import is_in_place, set_schedule
+from meshc.ir.placement import is_in_place, set_schedule, silicon_of
 from meshc.ir.program import Program
 from meshc.ir.recipes import is_recipe
 from meshc.ir.tile_layouts import layout_of, usable_l1
@@ -99,4 +99,5 @@ def _schedules(rule: Rule[Any], split: Split, choices: Iterable[Steps]) -> Itera
                 step_depth=steps.depth,
                 orientation=split.orientation,
                 cores=split.cores,
+                silicon=silicon_of(rule.op),
             )
