@@ -55,7 +55,7 @@ def read_chip(entry: Entry, intrinsics: tuple[Mma, ...] = ()) -> Chip:
 def _l1(size: Entry, reserve: Entry) -> tuple[int, int]:
     total, reserved = values.size(size), values.size(reserve)
     if reserved >= total:
-        size.refuse(
+        size.clash(
             f"l1_reserved_bytes (line {reserve.line}) takes {reserved:,} bytes and leaves nothing "
             f"of {total:,}; make l1_bytes larger than {reserved}, or lower the reserve"
         )

@@ -10,6 +10,10 @@ from meshc.spec.yaml_nodes import List, Mapping, Node, Scalar, suggest
 from meshc.spec.yaml_reader import read_yaml
 
 
+class Clash(Fault):
+    """A value that is well formed, but does not go with another."""
+
+
 @dataclass(frozen=True)
 class Entry:
     node: Node
@@ -20,6 +24,9 @@ class Entry:
 
     def refuse(self, message: str, at: Node | None = None) -> NoReturn:
         raise Fault((at or self.node).position, f"{self.key}: {message}" if self.key else message)
+
+    def clash(self, message: str) -> NoReturn:
+        raise Clash(self.node.position, f"{self.key}: {message}")
 
     @property
     def line(self) -> int:
@@ -49,7 +56,7 @@ class Entry:
         return [self] if self.text else []
 
     def get(self, name: str) -> "Entry | None":
-        return next((entry for key, entry in self.pairs() if _folded(key) == name), None)
+        return next((entry for key, entry in self.pairs() if folded(key.value) == name), None)
 
     def fields(
         self, required: Collection[str], optional: Collection[str] = ()
@@ -59,7 +66,7 @@ class Entry:
         found: dict[str, Entry] = {}
 
         for key, entry in self.pairs():
-            name = _folded(key)
+            name = folded(key.value)
             if name not in known:
                 self.refuse(f"unknown key '{key.value}'{suggest(name, known)}", at=key)
             if name in found:
@@ -76,7 +83,7 @@ class Entry:
                 f"expected keys with values, but found {self.node.describe()[:80]}; " + self.example
             )
         return [
-            (key, replace(self, node=value, key=f"{self.key}.{_folded(key)}".lstrip(".")))
+            (key, replace(self, node=value, key=f"{self.key}.{folded(key.value)}".lstrip(".")))
             for key, value in self.node.pairs
         ]
 
@@ -88,5 +95,5 @@ def read_entries(path: Path) -> Entry:
     return Entry(root)
 
 
-def _folded(key: Scalar) -> str:
-    return key.value.strip().casefold().replace("-", "_").replace(" ", "_")
+def folded(key: str) -> str:
+    return key.strip().casefold().replace("-", "_").replace(" ", "_")

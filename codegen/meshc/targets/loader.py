@@ -2,15 +2,26 @@
 
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from meshc.errors import MeshcError, did_you_mean
+from meshc.spec.faults import Fault
 from meshc.targets import values
 from meshc.targets.array import read_array
 from meshc.targets.chip import read_chip
 from meshc.targets.entries import Entry, read_entries
 from meshc.targets.intrinsics import read_intrinsics
+from meshc.targets.keys import values_by_key
 from meshc.targets.mesh import ONE_CHIP, read_mesh, read_pcie_rates
+from meshc.targets.origins import with_origin
+from meshc.targets.overrides import (
+    Overrides,
+    blamed_on,
+    chips_within_shape,
+    overridden,
+    parse_overrides,
+)
 from meshc.targets.target import FORMATS, Quirk, Target
 
 VERSION = 1
@@ -22,14 +33,39 @@ def target_names() -> list[str]:
     return sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
 
 
-def load_target(source: str | os.PathLike[str] | Target) -> Target:
-    """Takes a built-in name, a path, or a target that is loaded already."""
+def load_target(source: str | os.PathLike[str] | Target, overrides: Overrides = ()) -> Target:
+    """Takes a built-in name, a path, or a target that is loaded already.
+
+    `overrides` are those of `--set`. A target that differs from the built-in ones says so.
+    """
+    changes = parse_overrides(overrides)
     if isinstance(source, Target):
+        if changes:
+            raise MeshcError(
+                f"--set changes a target's file; give the name or path of {source.name}"
+            )
         return source
 
     path = target_file(source)
     root = read_entries(path)
+    target = unset = _read_target(root, path)
+    if changes:
+        try:
+            edits = chips_within_shape(unset, changes) | changes
+            target = _read_target(overridden(root, edits, values_by_key(unset)), path)
+        except Fault as fault:
+            raise blamed_on(changes, fault) from None
+    elif path.parent == BUILT_IN:
+        return target
+    return with_origin(target, unset, _built_in())
 
+
+@cache
+def _built_in() -> dict[str, Target]:
+    return {name: load_target(name) for name in target_names()}
+
+
+def _read_target(root: Entry, path: Path) -> Target:
     # The version is checked first, so that a newer file's keys are not called unknown.
     if version := root.get("version"):
         values.check_version(version, VERSION)
