@@ -1,0 +1,1 @@
+"""Searches over many compilations of one model."""

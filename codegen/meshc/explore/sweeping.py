@@ -1,0 +1,158 @@
+"""Estimates a model at every combination of some values."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from numbers import Integral
+from typing import Any
+
+from meshc.api import name_of, options_for
+from meshc.errors import MeshcError, Note
+from meshc.execution import load_library
+from meshc.explore.axes import SIZES, Axis, Vary, read_axes
+from meshc.explore.estimators import DecoderEstimator, Estimator, ModelEstimator
+from meshc.explore.points import Point, Request, request_for
+from meshc.explore.results import Sweep
+from meshc.explore.trade_offs import hardware_of, mark_best
+from meshc.explore.workers import in_parallel, usable_processors
+from meshc.file_claims import claiming_files
+from meshc.frontends import Model
+from meshc.frontends.checkpoint import Checkpoint, find_checkpoint
+from meshc.options import Options
+from meshc.pipeline import Module, require_source
+from meshc.targets.overrides import ClashingOverrides
+from meshc.toolchain import BuildProgress
+
+MOST_JOBS = 256
+
+
+@claiming_files()
+def sweep(
+    model: Model | Module,
+    vary: Vary,
+    *,
+    jobs: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    **options: Any,
+) -> Sweep:
+    """Estimates a model by a dry run at every combination of some values.
+
+    Args:
+        model: Anything that `meshc.compile` compiles, or a checkpoint.
+        vary: The values of each key, as in {"chip.grid": ["4x4", "8x8"], "dtype": ["bf16"]}.
+        jobs: How many points run at once. The default is one per processor.
+        progress: Is told how many points are done, and how many there are.
+        options: What all points share: keywords of `meshc.compile` or `meshc.compile_decoder`.
+
+    Raises:
+        MeshcError: The model, a key or a value cannot be used. Not fitting is no error.
+    """
+    sizes = {name: options.pop(name) for name in SIZES if name in options}
+    checkpoint = find_checkpoint(model)
+    if sizes and checkpoint is None:
+        raise MeshcError(f"{next(iter(sizes))} is for a checkpoint; size other models with `dims`")
+    model, shared = options_for(model, **options)
+    return run_sweep(checkpoint or model, vary, shared, sizes, jobs=jobs, progress=progress)
+
+
+def run_sweep(
+    model: Model | Module | Checkpoint,
+    vary: Vary,
+    options: Options,
+    sizes: Mapping[str, int | None],
+    *,
+    jobs: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    building: BuildProgress | None = None,
+) -> Sweep:
+    if jobs is not None and not (isinstance(jobs, Integral) and 1 <= jobs <= MOST_JOBS):
+        raise MeshcError(f"--jobs {jobs!r}: give a whole number from 1 to {MOST_JOBS}")
+    if options.save_plan is not None:
+        raise MeshcError("leave out --save-plan: each point has a plan, which `meshc report` saves")
+
+    estimator: Estimator
+    if isinstance(model, Checkpoint):
+        name, estimator = model.name, DecoderEstimator(model)
+    else:
+        require_source(model)
+        name, estimator = name_of(model), ModelEstimator(model)
+
+    axes = read_axes(vary, options, is_decoder=isinstance(model, Checkpoint))
+    keys = [axis.key for axis in axes]
+    combinations = product(*(axis.labels for axis in axes))
+    points = [Point(dict(zip(keys, labels, strict=True))) for labels in combinations]
+    requests = _requests(
+        points, axes, replace(options, progress=Options.progress), sizes, estimator
+    )
+
+    load_library(building)
+    _run(points, requests, estimator, jobs or usable_processors(), progress or (lambda *_: None))
+
+    hardware = [hardware_of(requests[n]) if n in requests else {} for n in range(len(points))]
+    mark_best(points, hardware, axes)
+    targets = [request.target for request in requests.values()]
+    return Sweep(name, axes, points, hardware, targets, is_decoder=isinstance(model, Checkpoint))
+
+
+def _requests(
+    points: Sequence[Point],
+    axes: Sequence[Axis],
+    options: Options,
+    sizes: Mapping[str, int | None],
+    estimator: Estimator,
+) -> dict[int, Request]:
+    """Those of the points whose values go together. The others get their reason."""
+    requests = {}
+    for index, point in enumerate(points):
+        try:
+            requests[index] = request_for(point, axes, options, sizes)
+        except ClashingOverrides as error:
+            point.reason = error.reason
+
+    for index, request in list(requests.items()):
+        try:
+            estimator.prepare(request)
+        except MeshcError as error:
+            points[index].reason = _reason(error)
+            del requests[index]
+
+    if not requests:
+        raise MeshcError(points[0].reason)
+    return requests
+
+
+def _reason(error: MeshcError) -> str:
+    if isinstance(error.__cause__, OSError):  # A full disk says nothing about the point.
+        raise error
+    return str(error)
+
+
+def _run(
+    points: Sequence[Point],
+    requests: Mapping[int, Request],
+    estimator: Estimator,
+    jobs: int,
+    progress: Callable[[int, int], None],
+) -> None:
+    def work(index: int) -> tuple[dict[str, Any], str, list[str]]:
+        figures, reason = {}, ""
+        with warnings.catch_warnings(record=True, action="always", category=Note) as caught:
+            try:
+                figures = estimator.estimate(requests[index])
+            except MeshcError as error:
+                reason = _reason(error)
+        return figures, reason, [str(x.message) for x in caught or () if x.category is Note]
+
+    # Points of one shape follow each other, so that a worker still has their graph.
+    order = sorted(requests, key=lambda index: [n or 0 for n in requests[index].sizes.values()])
+    refused, notes = len(points) - len(requests), []
+    with in_parallel(work, order, min(jobs, len(order))) as results:
+        progress(refused, len(points))
+        for done, (index, (figures, reason, noted)) in enumerate(results, start=refused + 1):
+            points[index].figures, points[index].reason = figures, reason
+            notes += noted
+            progress(done, len(points))
+
+    for note in dict.fromkeys(notes):
+        warnings.warn(Note(note), stacklevel=2)

@@ -1,0 +1,187 @@
+"""`meshc sweep` gives what separate reports would, as a table, a CSV file and a page."""
+
+import csv
+import html
+import json
+import re
+from itertools import product
+
+import pytest
+
+import meshc
+from meshc import pipeline
+from meshc.explore import estimators
+from support.checkpoints import FAMILIES, write_config
+from support.models import make_model, node, random_floats, save
+from support.programs import assert_refused
+from support.programs import meshc as command
+
+HOSTILE = '=1+1;@A1</td><img src=x onerror="alert(1)">\x1b[2J'
+RATE = "chip.dram_bank_gb_per_s"
+
+
+def product_model(rows=64):
+    nodes = [node("MatMul", [HOSTILE, "w"], "a", HOSTILE), node("Relu", ["a"], "y")]
+    return make_model(nodes, {HOSTILE: ("f4", (rows, 512))}, ["y"], {"w": random_floats(512, 512)})
+
+
+@pytest.fixture
+def model(tmp_path):
+    return save(product_model(), tmp_path / "m.onnx")
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    write_config(tmp_path, FAMILIES["llama"] | {"model_type": "llama", "num_hidden_layers": 1})
+    return tmp_path
+
+
+def swept(model, folder, *arguments):
+    result = command("sweep", model, *arguments, "-o", folder / "s.csv", "-o", folder / "s.html")
+    assert result.exit_code == 0, result.output
+    with (folder / "s.csv").open(newline="") as file:
+        return list(csv.DictReader(file)), result.stdout, (folder / "s.html").read_text()
+
+
+def reported(model, folder, *arguments):
+    result = command("report", model, *arguments, "--stats", folder / "r.json")
+    assert result.exit_code == 0, result.output
+    return json.loads((folder / "r.json").read_text())
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_rows_come_in_order_and_equal_separate_reports(model, tmp_path, jobs):
+    vary = ["--vary", "target=n300,n150", "--vary", f"{RATE}=24, 2", "--vary", "dtype=bf16,f32"]
+    shared = ["--set", "chip.grid=4x4"]
+    rows, _, _ = swept(model, tmp_path, *vary, *shared, "--jobs", jobs)
+
+    combinations = list(product(["n300", "n150"], ["24", "2"], ["bf16", "f32"]))
+    assert [(row["target"], row[RATE], row["dtype"]) for row in rows] == combinations
+    for row, (target, rate, dtype) in zip(rows, combinations, strict=True):
+        own = ["--target", target, "--set", f"{RATE}={rate}", "--dtype", dtype]
+        run = reported(model, tmp_path, *own, *shared)
+        assert (row["fits"], float(row["device_ns"])) == ("true", run["device_ns"])
+
+
+def test_a_checkpoint_gives_the_figures_of_its_reports(checkpoint, tmp_path):
+    vary = ["--vary", "batch=2,1", "--vary", "context=64,16", "--vary", "precision=performance"]
+    rows, table, page = swept(checkpoint, tmp_path, *vary, "--prompt-tokens", 32)
+
+    assert [row["fits"] for row in rows] == ["true", "false"] * 2
+    assert "the context holds 16" in rows[1]["reason"]
+    assert "Tokens/s in all" in table and page.count("<svg") == 9
+    for row in rows[::2]:
+        sizes = ["--batch", row["batch"], "--context", 64, "--prompt-tokens", 32]
+        run = reported(checkpoint, tmp_path, *sizes, "--precision", "performance")
+        for name in ("device_ns", "first_token_ns", "tokens_per_s_per_user", "max_context"):
+            assert float(row[name]) == run[name]
+
+
+def test_points_share_the_import_of_each_shape(monkeypatch):
+    imports, load = [], pipeline.load_model
+    monkeypatch.setattr(pipeline, "load_model", lambda *a, **k: imports.append(k) or load(*a, **k))
+    vary = {"chip.grid": [(1, 1), "2x2"], "dim.Rows": [32, 256], "level": range(2)}
+    sweep = meshc.sweep(product_model("Rows"), vary, jobs=1, dtype="bf16")
+
+    assert [each["dims"] for each in imports] == [{"Rows": 32}, {"Rows": 256}]
+    times = [row["device_ns"] for row in sweep.rows]
+    assert len(times) == 8 and times[0] < times[2]
+
+
+def test_an_array_and_a_tile_chip_share_a_sweep(model):
+    rows = meshc.sweep(model, {"target": ["npu1", "n150"], "weights": ["bf16", "bfp8"]}).rows
+    assert [row["fits"] for row in rows] == [True, False, True, True]
+
+
+def test_a_point_that_does_not_fit_is_a_row_whose_names_stay_text(model, tmp_path):
+    rows, table, page = swept(model, tmp_path, "--vary", "chip.l1_bytes=1 KiB,105000,1 MiB")
+
+    assert [row["fits"] for row in rows] == ["false", "false", "true"]
+    assert [row["device_ns"] for row in rows[:2]] == ["", ""]
+    assert "leaves nothing" in rows[0]["reason"] and "out of L1" in rows[1]["reason"]
+    assert rows[1]["reason"].startswith("'=1+1;'@A1")
+    assert table.count("does not fit: ") == 2 and "\x1b" not in table
+    assert "<img" not in page and "<script" not in page and "<img src=x" in html.unescape(page)
+
+
+def test_a_sweep_in_which_nothing_fits_still_has_rows(model, tmp_path):
+    rows, _, page = swept(model, tmp_path, "--vary", "chip.dram_bank_bytes=1 KiB,2 KiB")
+    assert [row["fits"] for row in rows] == ["false"] * 2 and "<svg" not in page
+
+
+def with_times(monkeypatch, model, vary, times, **more):
+    runs = ({"device_ns": ns, "ops": [], "hardware": {"calibrated": False}} | more for ns in times)
+    figures = estimators._figures
+    monkeypatch.setattr(estimators.ModelEstimator, "estimate", lambda *_: figures(next(runs)))
+    return meshc.sweep(model, vary, jobs=1)
+
+
+@pytest.mark.parametrize(
+    ("vary", "times", "best"),
+    [
+        ({RATE: [96, 12, 24, 48]}, [499, 900, 500, 600], [0, 1, 1, 0]),
+        ({RATE: [1, 2, 3, 4]}, [1000, 994, 988, 982], [1, 0, 1, 0]),
+        ({"chip.grid": ["2x2", "4x4"], RATE: [1, 2]}, [900, 500, 600, 500], [1, 1, 1, 0]),
+        ({"level": [0, 1, 2]}, [300, 100, 200], [0, 1, 0]),
+        ({"dtype": ["f32", "bf16"], RATE: [1, 2]}, [900, 800, 400, 400], [1, 1, 1, 0]),
+        ({"target": ["t3000", "n300"]}, [100, 100], [0, 1]),
+    ],
+)
+def test_the_best_trade_offs_are_marked(vary, times, best, model, monkeypatch, tmp_path):
+    sweep = with_times(monkeypatch, model, vary, times)
+    sweep.save(tmp_path / "s.html")
+
+    assert [point.best for point in sweep.points] == best
+    assert len(re.findall(r"(?m)^\* (?!The best)", str(sweep))) == sum(best)
+    assert (tmp_path / "s.html").read_text().count('<tr class="best">') == sum(best)
+
+
+def test_a_likely_range_gives_two_columns(model, monkeypatch):
+    sweep = with_times(monkeypatch, model, "level=1", [100], device_ns_range=[80, 130])
+
+    assert (sweep.rows[0]["device_ns_low"], sweep.rows[0]["device_ns_high"]) == (80, 130)
+    assert "80 ns to 130 ns" in str(sweep)
+
+
+def test_commas_inside_a_value_do_not_split_it(model, monkeypatch):
+    vary = ["target=t3000", "mesh=1x2@1,2,1x1", "formats=[f32, bf16],[bf16]"]
+    sweep = with_times(monkeypatch, model, vary, [1] * 4)
+    assert [axis.labels for axis in sweep.axes[1:]] == [
+        ("1x2@1,2", "1x1"),
+        ("[f32, bf16]", "[bf16]"),
+    ]
+
+
+MANY = ",".join(map(str, range(1, 101)))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "phrase"),
+    [
+        (["--vary", "chip.dram_bank_gbps=1,2"], f"did you mean '{RATE}'"),
+        (["--vary", "l1_byte=1,2"], "did you mean 'chip.l1_bytes'"),
+        (["--vary", "dtyp=f32"], "did you mean 'dtype'"),
+        (["--vary", "context=32"], "it is for a checkpoint"),
+        (["--vary", "zzz=1"], "dim.NAME"),
+        (["--vary", "dtype=f32,bf17"], "did you mean 'bf16'"),
+        (["--vary", "target=n150,n15"], "did you mean 'n150'"),
+        (["--vary", "chip.grid=2x2,big"], "expected rows and columns"),
+        (["--vary", "level=1,x"], "not a whole number"),
+        (["--vary", "dtype=f32,,bf16"], "none of them empty"),
+        (["--vary", "dtype=f32", "--vary", "DTYPE=bf16"], "given twice"),
+        (["--vary", f"{RATE}={MANY}", "--vary", f"chip.clock_ghz={MANY}"], "the limit is 4,096"),
+        (["--vary", "level=1", "-o", "s.xlsx"], "end its name in .csv or .html"),
+        (["--vary", "level=1", "--set", "chip.gird=2x2"], "did you mean 'chip.grid'"),
+        (["--vary", "level=1", "--jobs", "0"], "--jobs 0"),
+        (["--vary", "level=1", "--save-plan", "p.yaml"], "leave out --save-plan"),
+        (["--vary", "level=0,1"], "absent.onnx"),
+    ],
+)
+def test_mistakes_are_refused_before_the_model_is_read(arguments, phrase):
+    assert_refused(command("sweep", "absent.onnx", *arguments), phrase)
+
+
+def test_an_input_is_not_overwritten(model, tmp_path):
+    (rules := tmp_path / "rules.csv").write_text("version: 1\n")
+    result = command("sweep", model, "--vary", f"precision={rules}", "-o", rules)
+    assert_refused(result, "is an input")
