@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from meshc.api import compile
     from meshc.decoding import Decoder, compile_decoder
     from meshc.execution import CompiledModel
+    from meshc.explore.sweeping import sweep
     from meshc.tracer import Mesh, MeshArray, Placeholder, jit, open_mesh
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "onnx_backend",
     "open_mesh",
     "ops",
+    "sweep",
 ]
 
 # The compiler is imported when it is first used, so that `meshc --help` is instant.
@@ -38,6 +40,7 @@ _HOMES = {
     "compile_decoder": "meshc.decoding",
     "jit": "meshc.tracer",
     "open_mesh": "meshc.tracer",
+    "sweep": "meshc.explore.sweeping",
 }
 
 

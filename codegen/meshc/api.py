@@ -33,6 +33,7 @@ from meshc.pipeline import Module, Options, is_flatbuffer, lower
 from meshc.precision import PrecisionSource
 from meshc.resources import data_path
 from meshc.stepping import upload_resident
+from meshc.targets import Overrides
 from meshc.toolchain import (
     BuildProgress,
     RuntimeSources,
@@ -56,6 +57,7 @@ def compile(
     model: Model | Module,
     *,
     target: str | Path | None = None,
+    set: Overrides = (),
     entry: str | None = None,
     dims: Mapping[str, int | Mapping[str, int]] | None = None,
     inputs: Any = None,
@@ -96,6 +98,7 @@ def compile(
             `torch.nn.Module` with `inputs`, an `ExportedProgram`, or a .mfb file. A dict of models
             gives a function for each, with shared weights and state.
         target: A name that `meshc targets` lists, or a YAML file. The default is n150.
+        set: Other values for keys of the target, as in {"chip.dram_bank_gb_per_s": 48}.
         entry: The function to take from an .mlir file.
         dims: The size of each symbolic dimension. With several functions, {"decode": {"n": 1}}
             or {"decode/n": 1} is for one of them, here and in `inputs`.
@@ -138,41 +141,62 @@ def compile(
     """
     claim_saved_plan(save_plan, plan)
     refuse_entry_of_module(model, entry)
-    model, inputs = with_captures(model, inputs, allow_pickle=allow_pickle)
-    inputs = _by_function(model, inputs or {})
-    options = Options(
-        target=target or Options.target,
+    model, options = options_for(
+        model,
+        target=target,
+        set=set,
         entry=entry,
-        dims=_by_function(model, dims or {}),
-        sample_inputs=_samples(model, inputs),
+        dims=dims,
+        inputs=inputs,
         dtype=dtype,
         weights=weights,
         fidelity=fidelity,
         arithmetic=arithmetic,
         accumulator=accumulator,
         precision=precision,
-        intrinsics=as_requests(intrinsics or {}),
+        intrinsics=intrinsics,
         data_tiled=data_tiled,
         level=level,
-        layouts=layouts or (),
-        custom_ops=load_custom_ops(specs),
+        layouts=layouts,
+        specs=specs,
         mesh=mesh,
         submesh=submesh,
         parallel=parallel,
         topology=topology,
         links=links,
-        state=as_requests(state or {}),
-        resident=as_requests(resident),
-        parameters=_samples(model, parameters or {}),
-        trips=as_requests(trips or {}),
+        state=state,
+        resident=resident,
+        parameters=parameters,
+        trips=trips,
         plan=plan,
         save_plan=save_plan,
+        allow_pickle=allow_pickle,
     )
     program = load(model, options, checked=checked, lanes=lanes, dry_run=dry_run, threads=threads)
     take_torch_arguments(program, model)
     if not dry_run:
         upload_resident(program, options.sample_inputs)
     return program
+
+
+def options_for(model: Model | Module, **keywords: Any) -> tuple[Model | Module, Options]:
+    """Turns keywords of `compile` into options. A PyTorch model comes back captured."""
+    given = {name: value for name, value in keywords.items() if value is not None}
+    inputs, allow_pickle = given.pop("inputs", None), given.pop("allow_pickle", False)
+    model, inputs = with_captures(model, inputs, allow_pickle=allow_pickle)
+
+    converted: dict[str, Any] = {
+        "target": given.pop("target", "") or Options.target,
+        "set": given.pop("set", ()) or (),
+        "layouts": given.pop("layouts", ()) or (),
+        "dims": _by_function(model, given.pop("dims", {})),
+        "sample_inputs": _samples(model, _by_function(model, inputs or {})),
+        "parameters": _samples(model, given.pop("parameters", {})),
+        "custom_ops": load_custom_ops(given.pop("specs", ())),
+    }
+    for name in ("intrinsics", "state", "resident", "trips"):
+        converted[name] = as_requests(given.pop(name, ()) or ())
+    return model, Options(**given, **converted)
 
 
 def refuse_entry_of_module(model: Model | Module, entry: str | None) -> None:
@@ -211,7 +235,7 @@ def load(
     load_library(progress)
     return load_lowered(
         program,
-        _name_of(model),
+        name_of(model),
         threads=threads,
         mode=mode,
         custom_ops=options.custom_ops,
@@ -264,7 +288,7 @@ def compile_to_flatbuffer(
         if mpi and program.custom_ops:
             raise MeshcError("a flatbuffer with custom ops cannot run over MPI; use --emit cpp")
 
-        _write_flatbuffer(program, _name_of(model), stage)
+        _write_flatbuffer(program, name_of(model), stage)
         schema = program.custom_ops.schema or data_path("generated", "model.fbs").read_text("utf-8")
         (stage / "model.fbs").write_text(schema, encoding="utf-8")
         if build:
@@ -295,7 +319,7 @@ def compile_to_cpp(
         program = _laid_out(_lower(model, options), options.custom_ops)
         with reporting_faults("the C++ back end"):
             fingerprint = write_weights(program, stage / "weights.bin")
-            files = emit_cpp(program, _name_of(model), fingerprint, mpi=mpi, decoder=decoder)
+            files = emit_cpp(program, name_of(model), fingerprint, mpi=mpi, decoder=decoder)
         for file, text in files.items():
             (stage / file).write_text(text, encoding="utf-8")
 
@@ -393,7 +417,7 @@ def as_requests(given: str | Sequence[str] | Mapping[str, object]) -> tuple[str,
     return tuple(f"{name}={value}" for name, value in given.items())
 
 
-def _name_of(model: Model | Module) -> str:
+def name_of(model: Model | Module) -> str:
     if isinstance(model, DecoderModel):
         return model.checkpoint.name
     if not isinstance(model, str | Path):

@@ -9,7 +9,7 @@ from meshc.ir.arrays import Array
 from meshc.ir.program import Program
 from meshc.plans import Plan, Planning, Progress
 from meshc.precision import PrecisionSource
-from meshc.targets import Target
+from meshc.targets import Overrides, Target
 from meshc_dialects.meshc import Submesh
 
 MODEL_OPTIONS = (
@@ -33,6 +33,7 @@ class Options:
     """The user's choices, in the user's spelling. docs/cli.md describes each."""
 
     target: str | Path | Target = "n150"
+    set: Overrides = ()
     dims: Mapping[str, int] = field(default_factory=dict)
     sample_inputs: Mapping[str, Array] = field(default_factory=dict)
     dtype: str | None = None

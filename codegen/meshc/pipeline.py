@@ -89,6 +89,12 @@ class Optimised:
             program = _copy(self._own_graph(lowering))
         return _lower(program, lowering, planning)
 
+    def prepare(self, **changes: Any) -> None:
+        """Makes the graph that `lower` will need, so that processes forked from here share it."""
+        lowering = lowering_for(replace(self._options, **changes))
+        if not self._shares_graph(lowering):
+            self._own_graph(lowering)
+
     @cached_property
     def _imported(self) -> Program:
         return _import(self._source(), self._options, unroll=False)

@@ -130,6 +130,6 @@ class ArrayLowering(TargetLowering):
 
 
 def lowering_for(options: Options) -> TargetLowering:
-    target = load_target(options.target)
+    target = load_target(options.target, options.set)
     kind = ArrayLowering if target.core_array else TileLowering
     return kind(target, options)

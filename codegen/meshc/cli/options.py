@@ -91,6 +91,12 @@ _TARGET_OPTIONS = (
         help="A name that `meshc targets` lists, or a YAML file.",
     ),
     click.option(
+        "--set",
+        metavar="KEY=VALUE",
+        multiple=True,
+        help="Change one value of the target, as in chip.dram_bank_gb_per_s=48. Repeatable.",
+    ),
+    click.option(
         "--dtype",
         metavar="FORMAT",
         help="The device's number format, such as bf16, f16 or bfp8.  [default: the model's own]",

@@ -55,9 +55,15 @@ def command(
     from meshc.cli.progress import ProgressBar
     from meshc.decoding import estimate_decoder
     from meshc.frontends.checkpoint import DecoderModel
+    from meshc.pipeline import is_flatbuffer
     from meshc.report import StateSurvey, render_page, summarise
     from meshc.stepping import entry_of
+    from meshc.targets import load_target
     from meshc.writing import replacing
+
+    target = load_target(options.target, options.set)
+    if not is_flatbuffer(model):
+        options = replace(options, target=target, set=())
 
     plans: list[Plan] = []  # A flatbuffer has none.
     survey = StateSurvey(options, takes_donations=not ignore_donation)
@@ -70,6 +76,8 @@ def command(
         program = load(model, options, dry_run=True, progress=ProgressBar())
         program.run(entry_of(program, options.entry))
         statistics = program.stats
+    if origin := target.origin:
+        statistics = statistics | {"differs_from": {"target": origin.name, "keys": origin.keys}}
     with program:
         write_records(program, statistics, stats, trace)
 

@@ -14,7 +14,7 @@ from meshc.frontends.checkpoint import DecoderModel, open_checkpoint
 from meshc.ir.rounding import rounds_coarsely
 from meshc.pipeline import Options, lower
 from meshc.precision import PrecisionSource, recipe_for
-from meshc.targets import load_target
+from meshc.targets import Overrides, load_target
 from meshc.toolchain import BuildProgress
 
 
@@ -27,6 +27,7 @@ def compile_decoder(
     prompt_tokens: int | None = None,
     chunk: int | None = None,
     target: str | Path | None = None,
+    set: Overrides = (),
     dtype: str | None = None,
     weights: str | None = None,
     fidelity: str | None = None,
@@ -65,6 +66,7 @@ def compile_decoder(
     claim_saved_plan(save_plan, plan)
     options = Options(
         target=target or Options.target,
+        set=set or (),
         dtype=dtype,
         weights=weights,
         fidelity=fidelity,
@@ -128,7 +130,7 @@ def decoder_options(model: DecoderModel, options: Options) -> Options:
         if value:
             raise MeshcError(f"leave out --{flag}: a checkpoint {reason}")
 
-    target = load_target(options.target)
+    target = load_target(options.target, options.set)
     if target.core_array:
         raise MeshcError(
             f"{target.name} is an array, which has no kernel for attention over a cache; "

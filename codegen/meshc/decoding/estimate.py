@@ -1,5 +1,6 @@
 """Estimates a decoder's speed and memory by dry runs, from its config.json alone."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from meshc.decoding.capacity import DramUse, explaining_fit
 from meshc.decoding.compiling import decoder_options
 from meshc.execution import CompiledModel, Mode, load_library
 from meshc.frontends.checkpoint import DecoderModel
+from meshc.ir.program import Program
 from meshc.pipeline import Options, lower
 from meshc.stepping import entry_of
 from meshc.toolchain import BuildProgress
@@ -22,7 +24,12 @@ class Estimate(NamedTuple):
 
 
 def estimate_decoder(
-    model: DecoderModel, options: Options, progress: BuildProgress | None = None
+    model: DecoderModel,
+    options: Options,
+    progress: BuildProgress | None = None,
+    *,
+    lower: Callable[[DecoderModel, Options], Program] = lower,
+    threads: int | None = None,
 ) -> Estimate:
     """The ops are those of the step after the prompt, or with `entry`, of its last chunk."""
     entry, shape = options.entry or "decode", model.shape
@@ -32,7 +39,7 @@ def estimate_decoder(
     dram = DramUse.of(model, LaidOutProgram.of(lowered))
 
     load_library(progress)
-    program = load_lowered(lowered, model.checkpoint.name, mode=Mode.DRY_RUN)
+    program = load_lowered(lowered, model.checkpoint.name, threads=threads, mode=Mode.DRY_RUN)
     starts = {
         "prefill": range(0, shape.prompt_tokens, shape.chunk),
         "decode": [min(shape.prompt_tokens, shape.context - 1)],

@@ -96,6 +96,8 @@ def caveat(run: Statistics) -> str:
         basis = "They are calibrated on large matmuls and on collectives, and on nothing else."
     else:
         basis = f"The target {run['target']} is uncalibrated: no measurement of it went into them."
+    if origin := run.get("differs_from"):
+        basis += f" It differs from the built-in {origin['target']} in {', '.join(origin['keys'])}."
     return f"Times are estimates from an emulator's counts, not measurements of hardware. {basis}"
 
 

@@ -25,6 +25,14 @@ class Quirk(StrEnum):
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The built-in target that another comes from, and the keys in which they differ."""
+
+    name: str
+    keys: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Target:
     name: str
     summary: str
@@ -40,6 +48,8 @@ class Target:
 
     pcie_rates: tuple[tuple[ChipPosition, float], ...] = ()
     """The rate in GB/s of each chip whose link to the host differs from that of `chip`."""
+
+    origin: Origin | None = None
 
     def chip_in(self, submesh: Submesh) -> Chip:
         """The chip, with the slowest PCIe rate of a submesh, whose chips work in step."""

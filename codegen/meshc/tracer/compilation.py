@@ -15,6 +15,7 @@ from meshc.execution import CompiledModel, Mode, check_threads
 from meshc.ir.arrays import Array, element_type_of
 from meshc.pipeline import Options, lower
 from meshc.precision import PrecisionSource
+from meshc.targets import Overrides
 from meshc.tracer.arguments import array_of
 from meshc.tracer.meshes import Mesh, MeshArray, open_mesh
 from meshc.tracer.state import JitState
@@ -31,6 +32,7 @@ def jit(
     function: Callable[..., Any] | None = None,
     *,
     target: str | Path | None = None,
+    set: Overrides = (),
     parallel: str | None = None,
     dtype: str | None = None,
     weights: str | None = None,
@@ -60,6 +62,7 @@ def jit(
     check_threads(threads)
     options = Options(
         target=target or Options.target,
+        set=set or (),
         parallel=parallel,
         dtype=dtype,
         weights=weights,
@@ -151,10 +154,11 @@ class _Jitted:
             raise MeshcError(
                 f"{self._name}: its arguments lie on {first} and on {second}; put all on one mesh"
             )
-        if meshes and (self._options.target != Options.target or self._options.parallel):
+        options = self._options
+        if meshes and (options.target != Options.target or options.set or options.parallel):
             raise MeshcError(
                 f"{self._name}: its arguments lie on a mesh already, so it says what one chip "
-                "does; leave out `target` and `parallel`, or pass NumPy arrays"
+                "does; leave out `target`, `set` and `parallel`, or pass NumPy arrays"
             )
         return next(iter(meshes), None)
 

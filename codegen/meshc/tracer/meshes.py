@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from meshc.errors import MeshcError
 from meshc.ir.arrays import Array
-from meshc.targets import Target, load_target, submeshes
+from meshc.targets import Overrides, Target, load_target, submeshes
 from meshc.tracer.arguments import array_of, axis_of, case_of
 from meshc_dialects.meshc import ChipGroups, ChipPosition, Grid, MeshOrder, Submesh, chip_order
 
@@ -19,14 +19,17 @@ Dims: TypeAlias = int | tuple[int | None, int | None]
 """One dimension for all chips in their order, or one for each of the mesh's two axes."""
 
 
-def open_mesh(target: str | os.PathLike[str] = "n150", *, order: str = "row_major") -> "Mesh":
+def open_mesh(
+    target: str | os.PathLike[str] = "n150", *, set: Overrides = (), order: str = "row_major"
+) -> "Mesh":
     """All chips of a target. They take no memory until a program runs on them.
 
     Args:
         target: A name that `meshc targets` lists, or a YAML file.
+        set: Other values for keys of the target, as in `meshc.compile`.
         order: How the chips are listed: "row_major", "ring" or "line".
     """
-    loaded = load_target(target)
+    loaded = load_target(target, set)
     return Mesh(loaded, submeshes.whole(loaded.mesh, case_of(MeshOrder, order, "order")))
 
 
