@@ -812,6 +812,11 @@ dialects:
         returns: int
         value: 3
 
+      most_key_parts:
+        summary: The most cores that share the keys of one job of a cached attention, as in ttnn.
+        returns: int
+        value: 16
+
       rotary_passes:
         summary: The vector passes for a tile of a rotary embedding, one for each of its products.
         returns: int
@@ -1468,10 +1473,11 @@ dialects:
           movement: {type: float, default: 0.0}
           collective: {type: float, default: 0.0}
           other: {type: float, default: 0.0, summary: "Ops that were not measured, and all in f32."}
+          host: {type: float, default: 0.0, summary: The host's part of a decoder's time.}
         checks:
           - require: >-
               all(error >= 0.0 for error in [matmul, conv, attention, norm, elementwise, movement,
-                                             collective, other])
+                                             collective, other, host])
             message: an error cannot be negative
 
       Timing:

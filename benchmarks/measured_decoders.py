@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from meshc.decoding import estimate_decoder
+from meshc.decoding.speeds import DeviceTime
 from meshc.frontends.checkpoint import DecoderModel, open_checkpoint
 from meshc.pipeline import Options
 
@@ -22,12 +23,8 @@ class DecoderSample:
     measured_step_ns: float
     measured_first_token_ns: float
 
-    step_ns: float
-    prompt_ns: float
-    prompt_ops: int
-
-    step_range: tuple[float, float]
-    prompt_range: tuple[float, float]
+    step: DeviceTime
+    prompt: DeviceTime
 
 
 def report_on(row: Row, sizes: Row) -> DecoderSample:
@@ -55,15 +52,11 @@ def report_on(row: Row, sizes: Row) -> DecoderSample:
         program, run = estimate_decoder(model, options)
     program.close()
 
-    prompt = run["decoder"]["prompt"]
     return DecoderSample(
         model=row["model"],
         target=row["device"],
         measured_step_ns=1e9 / float(row["tokens_per_s_per_user"]),
         measured_first_token_ns=1e6 * float(row["ttft_ms"]),
-        step_ns=run["device_ns"],
-        prompt_ns=prompt["device_ns"],
-        prompt_ops=prompt["ops"],
-        step_range=tuple(run["device_ns_range"]),
-        prompt_range=tuple(prompt["device_ns_range"]),
+        step=DeviceTime().plus(run),
+        prompt=DeviceTime(**run["decoder"]["prompt"]),
     )

@@ -13,6 +13,7 @@ from meshc.check import decoder as decoder_check
 from meshc.check.difference import Tolerance
 from meshc.demo import MODEL
 from meshc.frontends.checkpoint import find_checkpoint
+from meshc.targets import load_target
 from meshc.toolchain import find_mpi
 from support.checkpoints import (
     FAMILIES,
@@ -40,7 +41,8 @@ def test_generate_streams_text_and_gives_its_figures_apart(llama, tmp_path):
 
     run = json.loads(stats.read_bytes())
     assert (run["function"], run["pcie_bytes"]) == ("decode", 8)
-    assert run["tokens_per_s_per_user"] == pytest.approx(1e9 / run["device_ns"])
+    host_ns = load_target("n150").chip.timing.token_ns
+    assert run["tokens_per_s_per_user"] == pytest.approx(1e9 / (run["device_ns"] + host_ns))
 
 
 @pytest.mark.parametrize(

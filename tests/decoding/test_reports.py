@@ -66,8 +66,7 @@ def test_a_report_counts_what_a_real_run_does(llama, tmp_path):
 
     with package.compile_decoder(llama[0], prompt_tokens=70, **sizes) as decoder:
         decoder.generate([random_ids(70)], 2)
-        assert decoder.first_token_ns == pytest.approx(run["first_token_ns"])
-        for key in ("dram_bytes", "noc_bytes", "flops", "device_ns"):
+        for key in ("dram_bytes", "noc_bytes", "flops", "first_token_ns", "tokens_per_s_per_user"):
             assert decoder.stats[key] == pytest.approx(run[key])
 
 

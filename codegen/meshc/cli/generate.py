@@ -63,7 +63,6 @@ def command(
     """
     from meshc.cli.progress import ProgressBar
     from meshc.decoding import Sampling, Tokenizer, load_decoder
-    from meshc.decoding.estimate import with_speeds
     from meshc.frontends.checkpoint import DecoderModel, open_checkpoint
 
     sampling, checkpoint = Sampling(temperature, top_p, seed), open_checkpoint(source)
@@ -85,10 +84,7 @@ def command(
             click.echo(piece.encode(sys.stdout.encoding, errors="replace"), nl=False)
         click.echo()
 
-        statistics = decoder.stats
-        step_ns = statistics["device_ns"] if statistics["function"] == "decode" else None
-        statistics = with_speeds(statistics, decoder.first_token_ns, step_ns)
-        statistics |= {"prompt_tokens": len(ids), "new_tokens": len(tokens)}
+        statistics = decoder.stats | {"prompt_tokens": len(ids), "new_tokens": len(tokens)}
         write_records(decoder.program, statistics, stats, trace)
 
     is_cut = len(tokens) < max_new_tokens and tokens[-1] not in checkpoint.stop_tokens

@@ -117,7 +117,9 @@ class AttentionSplit:
     @cached_property
     def most_parts(self) -> int:
         tiles = ceil_div(self.shape.capacity, TILE)
-        return max(1, min(self.chip_cores // self.jobs, tiles // LEAST_PART_TILES))
+        return max(
+            1, min(self.chip_cores // self.jobs, tiles // LEAST_PART_TILES, ops.most_key_parts())
+        )
 
     @cached_property
     def parts(self) -> int:

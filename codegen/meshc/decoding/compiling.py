@@ -110,7 +110,8 @@ def load_decoder(
 
     load_library(progress)
     program = load_lowered(lowered, model.checkpoint.name, threads=threads, mode=mode)
-    return Decoder(model, program, is_narrow=rounds_coarsely(lowered))
+    assert lowered.target
+    return Decoder(model, program, timing=lowered.target.timing, is_narrow=rounds_coarsely(lowered))
 
 
 def decoder_options(model: DecoderModel, options: Options) -> Options:

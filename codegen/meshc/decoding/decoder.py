@@ -8,12 +8,14 @@ import numpy as np
 
 from meshc.decoding.chat import Message
 from meshc.decoding.sampling import Sampling
+from meshc.decoding.speeds import DeviceTime, with_speeds
 from meshc.decoding.text import Tokenizer
 from meshc.errors import MeshcError
 from meshc.execution import CompiledModel
 from meshc.frontends.checkpoint import DecoderModel
 from meshc.frontends.checkpoint.model import MOST_CONTEXT, check_count, check_prompt_fits
 from meshc.ir.arrays import Array
+from meshc_dialects.meshc import Timing
 
 Prompt: TypeAlias = str | Sequence[int] | Sequence[Message]
 
@@ -29,15 +31,15 @@ class Decoder:
     user as it is, and gives it NaN for logits.
     """
 
-    def __init__(self, model: DecoderModel, program: CompiledModel, *, is_narrow: bool) -> None:
+    def __init__(
+        self, model: DecoderModel, program: CompiledModel, *, timing: Timing, is_narrow: bool
+    ) -> None:
         self.program, self.is_narrow = program, is_narrow
         self.batch, self.context = model.shape.batch, model.shape.context
         self.vocabulary = model.checkpoint.config.vocabulary
         self._checkpoint, self._chunk = model.checkpoint, model.shape.chunk
 
-        self.first_token_ns = 0.0
-        """The estimated time of the last prompt."""
-
+        self._timing, self._prompt_time = timing, DeviceTime()
         self._histories: list[list[int]] = [[] for _ in range(self.batch)]
         self._downloaded_bytes = 0
         self._has_failed = False
@@ -53,9 +55,14 @@ class Decoder:
 
     @property
     def stats(self) -> dict[str, Any]:
-        """What the device counted in the last step or chunk, with the logits if they were read."""
-        statistics = self.program.stats
-        return statistics | {"pcie_bytes": statistics["pcie_bytes"] + self._downloaded_bytes}
+        """What the device counted in the last step or chunk, with the logits if they were read.
+
+        The estimated speeds are those of the last prompt and of that step.
+        """
+        call = self.program.stats
+        call["pcie_bytes"] += self._downloaded_bytes
+        step = DeviceTime().plus(call) if call["function"] == "decode" else None
+        return with_speeds(call, self._timing, self._prompt_time, step)
 
     def prefill(self, prompts: Sequence[Prompt | None]) -> Array:
         """Starts each user afresh on a prompt. Gives the logits that follow its last token."""
@@ -149,14 +156,14 @@ class Decoder:
         return [None if ids is None else self._fill(user, ids) for user, ids in enumerate(prompts)]
 
     def _fill(self, user: int, ids: list[int]) -> int:
-        self._histories[user], self.first_token_ns = [], 0.0
+        self._histories[user], self._prompt_time = [], DeviceTime()
         for start in range(0, len(ids), self._chunk):
             piece = ids[start : start + self._chunk]
             padded = piece + [0] * (self._chunk - len(piece))
             choice = self._run(
                 "prefill", tokens=padded, user=[user], start=[start], length=[len(ids)]
             )
-            self.first_token_ns += self.program.stats["device_ns"]
+            self._prompt_time = self._prompt_time.plus(self.program.stats)
         self._histories[user] = list(ids)
         return choice[0]
 

@@ -8,6 +8,7 @@ from meshc.api import load_lowered
 from meshc.backends.laid_out import LaidOutProgram
 from meshc.decoding.capacity import DramUse, explaining_fit
 from meshc.decoding.compiling import decoder_options
+from meshc.decoding.speeds import DeviceTime, with_speeds
 from meshc.execution import CompiledModel, Mode, load_library
 from meshc.frontends.checkpoint import DecoderModel
 from meshc.ir.program import Program
@@ -36,7 +37,7 @@ def estimate_decoder(
     options = decoder_options(model, replace(options, entry=None))
     with explaining_fit(model, options):
         lowered = lower(model, options)
-    dram = DramUse.of(model, LaidOutProgram.of(lowered))
+    laid_out = LaidOutProgram.of(lowered)
 
     load_library(progress)
     program = load_lowered(lowered, model.checkpoint.name, threads=threads, mode=Mode.DRY_RUN)
@@ -46,26 +47,20 @@ def estimate_decoder(
     }
 
     entry = entry_of(program, entry)
-    times = dict.fromkeys(starts, 0.0)
+    times = dict.fromkeys(starts, DeviceTime())
     for function in sorted(starts, key=lambda name: name == entry):
         for start in starts[function]:
             program.assume_position(start)
             program.run(function)
             statistics = program.stats
-            times[function] += statistics["device_ns"]
+            times[function] = times[function].plus(statistics)
 
-    sizes = asdict(dram)
+    sizes = asdict(DramUse.of(model, laid_out))
     max_context = sizes.pop("max_context")
-    statistics = with_speeds(statistics, times["prefill"], times["decode"])
-    decoder = asdict(shape) | {"dram_bytes": sizes, "positions": model.checkpoint.config.positions}
+    statistics = with_speeds(statistics, laid_out.chip.timing, times["prefill"], times["decode"])
+    decoder = asdict(shape) | {
+        "dram_bytes": sizes,
+        "positions": model.checkpoint.config.positions,
+        "prompt": asdict(times["prefill"]),
+    }
     return Estimate(program, statistics | {"max_context": max_context, "decoder": decoder})
-
-
-def with_speeds(
-    statistics: dict[str, Any], first_token_ns: float, step_ns: float | None
-) -> dict[str, Any]:
-    """Adds a decoder's estimates to the statistics of one call."""
-    speeds = {"first_token_ns": first_token_ns}
-    if step_ns:
-        speeds["tokens_per_s_per_user"] = 1e9 / step_ns
-    return statistics | speeds | {"estimated": [*statistics["estimated"], *speeds]}

@@ -1,6 +1,6 @@
 """What a report adds for a decoder: its speeds, its largest context and its DRAM."""
 
-from meshc.report.figures import Figure, Statistics, counted, duration, share, size
+from meshc.report.figures import Figure, Statistics, counted, duration, likely, share, size
 
 _CONTENTS = {"weights": "DRAM: weights", "cache": "DRAM: cache", "activations": "DRAM: activations"}
 
@@ -16,15 +16,16 @@ def decoder_figures(run: Statistics) -> list[Figure]:
 
     chunks = counted(-(-prompt // decoder["chunk"]), "chunk")
     in_all = f", {speed * decoder['batch']:,.0f} in all" if decoder["batch"] > 1 else ""
+    speeds = likely(run, "tokens_per_s_per_user", "{:,.1f}".format)
     is_beyond = run["max_context"] > decoder["positions"]
     limit = f"; the model is made for {decoder['positions']:,}" if is_beyond else ""
     return [
         Figure(
-            "First token",
+            "Est. first token",
             duration(run["first_token_ns"]),
-            f"estimated, for a prompt of {counted(prompt, 'token')} in {chunks}",
+            f"for {counted(prompt, 'token')} in {chunks}{likely(run, 'first_token_ns', duration)}",
         ),
-        Figure("Tokens/s", f"{speed:,.1f}", f"estimated, for each user after that prompt{in_all}"),
+        Figure("Est. tokens/s", f"{speed:,.1f}", f"for each user after that{in_all}{speeds}"),
         Figure("Largest context", f"{run['max_context']:,}", f"that fits at this batch{limit}"),
         *(
             Figure(

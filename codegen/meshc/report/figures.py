@@ -1,7 +1,7 @@
 """The headline figures of a run, in words that the terminal and the page share."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -40,8 +40,12 @@ def headline_figures(run: Statistics) -> list[Figure]:
     l1 = hardware["l1_usable_bytes"]
     weights = share(run["dram_weight_bytes"], run["dram_bytes"])
 
+    ops = counted(len(device_ops(run)), "op")
+
     figures = [
-        Figure("Estimated time", duration(run["device_ns"]), counted(len(device_ops(run)), "op")),
+        Figure(
+            "Estimated time", duration(run["device_ns"]), ops + likely(run, "device_ns", duration)
+        ),
         Figure("Uncalibrated", share(run["uncalibrated_ns"], run["device_ns"]), "of that time"),
         Figure(
             "Cores used",
@@ -69,6 +73,12 @@ def headline_figures(run: Statistics) -> list[Figure]:
     return figures
 
 
+def likely(run: Statistics, key: str, spell: Callable[[float], str]) -> str:
+    """The range of an estimate as the end of a remark, if the target gives one."""
+    ends = run.get(f"{key}_range")
+    return f"; likely {spell(ends[0])} to {spell(ends[1])}" if ends else ""
+
+
 def is_array(run: Statistics) -> bool:
     return any("runs_on" in op for op in run["ops"])
 
@@ -93,7 +103,7 @@ def caveat(run: Statistics) -> str:
     if is_array(run):
         basis = "They are rough, and leave out the host's ops and reconfiguring the array."
     elif run["hardware"]["calibrated"]:
-        basis = "They are calibrated on large matmuls and on collectives, and on nothing else."
+        basis = "They are calibrated on published ops in narrow formats, and on decoders."
     else:
         basis = f"The target {run['target']} is uncalibrated: no measurement of it went into them."
     if origin := run.get("differs_from"):

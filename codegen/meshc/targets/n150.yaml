@@ -78,6 +78,7 @@ chip:
       movement: 0.3
       collective: 0.3
       other: 1
+      host: 0.3
 
     # Fitted to published collectives by the same script.
     chunk_bytes: 20500

@@ -785,8 +785,9 @@ LikelyErrors LikelyErrors::make(
     double elementwise,
     double movement,
     double collective,
-    double other) {
-  LikelyErrors self{matmul, conv, attention, norm, elementwise, movement, collective, other};
+    double other,
+    double host) {
+  LikelyErrors self{matmul, conv, attention, norm, elementwise, movement, collective, other, host};
   verify(self);
   return self;
 }
@@ -799,7 +800,8 @@ bool operator==(const LikelyErrors& left, const LikelyErrors& right) {
          spec::identical(left.elementwise, right.elementwise) &&
          spec::identical(left.movement, right.movement) &&
          spec::identical(left.collective, right.collective) &&
-         spec::identical(left.other, right.other);
+         spec::identical(left.other, right.other) &&
+         spec::identical(left.host, right.host);
 }
 
 std::string to_string(const LikelyErrors& self) {
@@ -812,6 +814,7 @@ std::string to_string(const LikelyErrors& self) {
   members.add("movement", self.movement, 0.0);
   members.add("collective", self.collective, 0.0);
   members.add("other", self.other, 0.0);
+  members.add("host", self.host, 0.0);
   return members.text();
 }
 
@@ -825,7 +828,8 @@ void verify(const LikelyErrors& self) {
               self.elementwise,
               self.movement,
               self.collective,
-              self.other},
+              self.other,
+              self.host},
           [&](double error) { return error >= 0.0; })) {
     throw spec::failure("an error cannot be negative");
   }
@@ -2115,6 +2119,10 @@ Int widest_read_bytes() {
 
 Int attention_softmax_passes() {
   return 3;
+}
+
+Int most_key_parts() {
+  return 16;
 }
 
 Int rotary_passes() {

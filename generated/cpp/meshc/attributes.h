@@ -438,6 +438,9 @@ struct LikelyErrors {
   /// Ops that were not measured, and all in f32.
   double other = 0.0;
 
+  /// The host's part of a decoder's time.
+  double host = 0.0;
+
   static LikelyErrors make(
       double matmul = 0.0,
       double conv = 0.0,
@@ -446,7 +449,8 @@ struct LikelyErrors {
       double elementwise = 0.0,
       double movement = 0.0,
       double collective = 0.0,
-      double other = 0.0);
+      double other = 0.0,
+      double host = 0.0);
 };
 
 bool operator==(const LikelyErrors& left, const LikelyErrors& right);
@@ -1171,6 +1175,9 @@ Int widest_read_bytes();
 
 /// The vector passes over a tile of scores: finding the peak, exponentiating, summing.
 Int attention_softmax_passes();
+
+/// The most cores that share the keys of one job of a cached attention, as in ttnn.
+Int most_key_parts();
 
 /// The vector passes for a tile of a rotary embedding, one for each of its products.
 Int rotary_passes();

@@ -196,6 +196,7 @@ void read_field(const Field& field, ::meshc::LikelyErrors& value) {
   value.movement = table.get<double>("movement", 0.0);
   value.collective = table.get<double>("collective", 0.0);
   value.other = table.get<double>("other", 0.0);
+  value.host = table.get<double>("host", 0.0);
   table.finish();
   verify(value);
 }

@@ -41,7 +41,7 @@ AttentionSplit::AttentionSplit(const CachedShape& whole, Grid chip_grid, Int ste
   }
 
   jobs = shape.sequences * bundles * shares;
-  const Int most_parts = tiles_for(shape.capacity) / kLeastPartTiles;
+  const Int most_parts = std::min(tiles_for(shape.capacity) / kLeastPartTiles, most_key_parts());
   parts = std::max<Int>(1, std::min(chip_cores / jobs, most_parts));
   cores = std::min(chip_cores, jobs * parts);
 }

@@ -164,6 +164,7 @@ LIKELY_ERRORS = forms.Table(
     movement=forms.FLOAT,
     collective=forms.FLOAT,
     other=forms.FLOAT,
+    host=forms.FLOAT,
 )
 
 TIMING = forms.Table(

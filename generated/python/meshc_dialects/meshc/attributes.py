@@ -565,6 +565,12 @@ def attention_softmax_passes() -> int:
 
 
 @guarded
+def most_key_parts() -> int:
+    """The most cores that share the keys of one job of a cached attention, as in ttnn."""
+    return 16
+
+
+@guarded
 def rotary_passes() -> int:
     """The vector passes for a tile of a rotary embedding, one for each of its products."""
     return 2
@@ -2327,7 +2333,10 @@ class LikelyErrors(Record):
     other: float = 0.0
     """Ops that were not measured, and all in f32."""
 
-    _kinds = (FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT)
+    host: float = 0.0
+    """The host's part of a decoder's time."""
+
+    _kinds = (FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT, FLOAT)
 
     @guarded
     def _check(self) -> None:
@@ -2342,6 +2351,7 @@ class LikelyErrors(Record):
                 self.movement,
                 self.collective,
                 self.other,
+                self.host,
             )
         ):
             raise failure("an error cannot be negative")
