@@ -130,3 +130,16 @@ def test_logits_stay_split_as_state_though_the_vocabulary_does_not_divide(target
     np.testing.assert_array_equal(token[:, 0], (x @ w + logits).argmax(1))
     assert collectives_in(stats)
     assert stats["ethernet_bytes"] < logits.nbytes / 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((32, 50_257), 1), ((2, 9000, 40), 1), ((2, 300, 3, 2, 3), 1)]
+)
+def test_the_planner_counts_a_shared_search_as_a_dry_run_does(shape, axis):
+    x, plans = np.zeros(shape, "f4"), []
+    model = make_model([node("ArgMax", ["x"], "y", axis=axis)], {"x": x}, ["y"])
+    stats, _ = dry_run(model, on_plan=plans.append)
+
+    (planned,) = (each for each in plans[0].ops.values() if each.op == "arg_keys")
+    (counted,) = (op for op in stats["ops"] if op["op"] == "arg_keys")
+    assert planned.estimate_ns == pytest.approx(counted["device_ns"], rel=0.01)
