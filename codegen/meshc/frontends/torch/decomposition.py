@@ -1,9 +1,10 @@
 """Has PyTorch remove mutation, and rewrite each op that has no lowering into those of core ATen."""
 
+import io
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from functools import cache
 from typing import Any
 
@@ -47,11 +48,11 @@ def _table() -> dict[Any, Any]:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """PyTorch warns of its own internals while it traces, and logs each error that it raises."""
+    """PyTorch warns of its own internals while it traces, and prints the graph with an error."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(before)
