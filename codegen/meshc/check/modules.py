@@ -12,7 +12,7 @@ from meshc.check.trial import Trial
 from meshc.errors import MeshcError
 from meshc.frontends.torch.capture import Capture
 from meshc.frontends.torch.load import VALUE_PREFIX
-from meshc.frontends.torch.names import node_names, origin
+from meshc.frontends.torch.names import origin
 from meshc.frontends.torch.support import live_nodes
 
 
@@ -24,7 +24,7 @@ class ModuleProbe:
 
         graph = capture.core.graph_module
         self._nodes = [node for node in live_nodes(graph) if node.op == "call_function"]
-        self._names = node_names(graph).nodes
+        self._names = capture.names.nodes
         self._groups = fusion_groups(trial.program, set(self._names.values()))
 
         # Returning only what passes from one op to another leaves the fusion as it was.

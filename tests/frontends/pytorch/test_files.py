@@ -102,7 +102,7 @@ def test_a_file_from_the_meta_device_gives_a_report(tmp_path):
 
     assert result.exit_code == 0, result.output
     statistics = json.loads((tmp_path / "stats.json").read_text())
-    assert statistics["dram_read_bytes"] > 2 * 4096 * 8192 * 4
+    assert statistics["dram_weight_bytes"] >= 2 * 4096 * 8192 * 4
     assert {"up", "down"} <= {op["name"] for op in statistics["ops"]}
     assert_refused(meshc("compile", path, "-o", tmp_path / "out", "--no-build"), "meta device")
 
@@ -138,7 +138,7 @@ def test_no_pickle_runs_without_the_users_word(net, tmp_path):
         ("torch.ops.aten.tanh.default", "torch.os.system"),
         ("torch.ops.aten.tanh.default", "torch.ops.aten.from_file.default"),
         ('"name": "x"', "\"name\": \"x=open('MARKER', 'w')\""),
-        ('"parameter_name": "', "\"parameter_name\": \"a\\\", open('MARKER', 'w'), \\\""),
+        ('"parameter_name": "', '"parameter_name": "a\\", open(\'MARKER\', \'w\'), \\"'),
     ],
 )
 def test_code_in_the_graph_is_refused(net, tmp_path, old, new):

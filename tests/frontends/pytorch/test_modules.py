@@ -81,7 +81,9 @@ def test_batch_norm_in_training_updates_its_statistics():
 def test_cond_and_while_loop_stay_control_flow():
     def model(x, grow):
         def step(count, x):
-            return count + 1, torch.cond(x[0, 0] > 0, lambda x: x + grow(x).abs(), lambda x: x * -2, (x,))
+            return count + 1, torch.cond(
+                x[0, 0] > 0, lambda x: x + grow(x).abs(), lambda x: x * -2, (x,)
+            )
 
         count, x = while_loop(lambda _, x: x.abs().sum() < 100, step, (torch.tensor(0), x))
         return count, *scan(lambda total, row: (total + row, total * row), x[0].clone(), x)
@@ -124,6 +126,17 @@ def test_a_size_on_which_python_has_branched_is_refused():
         meshc.compile(exported, dims={"x:0": 7})
 
 
+def test_a_branch_of_python_on_data_specialises_the_program():
+    module = Function(lambda x, mask: x * 2 if mask.all() else x * mask)
+    x, mask = random(3), torch.ones(3, dtype=torch.bool)
+    with pytest.warns(Note, match="specialised on input 'args_1'"):
+        program = meshc.compile(module, inputs=(x, mask))
+
+    assert_matches(program(x + 1, mask), module(x + 1, mask))
+    with pytest.raises(MeshcError, match="has another value than the program is specialised on"):
+        program(x, ~mask)
+
+
 def test_all_unsupported_ops_come_in_one_message_with_their_modules():
     layers = {"a": Function(torch.lgamma), "b": Function(torch.det), "c": nn.Dropout()}
     module = nn.Sequential(Function(lambda x, a, b, c: b(a(c(x))), **layers)).train()
@@ -137,7 +150,10 @@ def test_all_unsupported_ops_come_in_one_message_with_their_modules():
 def test_a_meta_module_can_be_estimated_but_not_run():
     real, x = nn.Sequential(nn.Linear(64, 96), nn.ReLU()), random(32, 64)
     meta = copy.deepcopy(real).to("meta")
-    estimate, program = meshc.compile(meta, inputs=x.to("meta"), dry_run=True), meshc.compile(real, inputs=x)
+    estimate, program = (
+        meshc.compile(meta, inputs=x.to("meta"), dry_run=True),
+        meshc.compile(real, inputs=x),
+    )
     estimate()
     program(x)
 

@@ -45,8 +45,20 @@ def test_arithmetic_and_promotion():
             "powers": [2**x, n**2, x.abs() ** 1.5, torch.log2(2.0**n).floor(), x.abs().log10()],
             "bits": [n << 2, n >> 1, n & 6, ~n, x.view(torch.int32)],
             "rounded": [x.trunc(), x.round(decimals=1), n.ceil(), x.clamp(-0.5, 0.5), x.clamp(n)],
-            "odd": [odd.sign(), odd.isinf(), odd.isnan(), odd.nan_to_num(1, 2, 3), odd.fmax(odd * 0)],
-            "activated": [F.elu(x, 0.3), F.selu(x), F.softplus(x, 2, 1), F.leaky_relu(x), F.mish(x)],
+            "odd": [
+                odd.sign(),
+                odd.isinf(),
+                odd.isnan(),
+                odd.nan_to_num(1, 2, 3),
+                odd.fmax(odd * 0),
+            ],
+            "activated": [
+                F.elu(x, 0.3),
+                F.selu(x),
+                F.softplus(x, 2, 1),
+                F.leaky_relu(x),
+                F.mish(x),
+            ],
             "gated": [F.gelu(x), F.gelu(x, approximate="tanh"), F.silu(x), F.hardswish(x)],
             "half": [x.half() * 1e-9 * 1e5, torch.add(x, n, alpha=3), torch.arange(1, 2, 0.3)],
         }
@@ -77,8 +89,18 @@ def test_indexing():
         mask, put, masked = x > 0, x.clone(), x.clone()
         put[:, rows, rows], masked[mask] = 5, -1
         return {
-            "read": [x[:, rows], x[rows % 2, :, rows], x[:, rows[:, None], rows], x.gather(2, places)],
-            "written": [put, masked, x.masked_scatter(mask, x * 2), x.scatter(1, places[:, :1], 2.0)],
+            "read": [
+                x[:, rows],
+                x[rows % 2, :, rows],
+                x[:, rows[:, None], rows],
+                x.gather(2, places),
+            ],
+            "written": [
+                put,
+                masked,
+                x.masked_scatter(mask, x * 2),
+                x.scatter(1, places[:, :1], 2.0),
+            ],
             "added": [x.index_add(1, rows % 4, x[:, :3]), x.scatter_add(2, places, x)],
             "reduced": [
                 x.scatter_reduce(2, places, x, kind, include_self=own)
@@ -163,8 +185,12 @@ def test_the_backward_ops_of_core_aten():
         return [
             aten.convolution_backward(y, x, w, [4], *settings, False, *wanted),
             aten.convolution_backward(x, y, w, [4], *settings, True, *wanted),
-            aten.max_pool2d_with_indices_backward(peaks, x, [3, 3], [2, 2], [0, 0], [1, 1], False, places),
+            aten.max_pool2d_with_indices_backward(
+                peaks, x, [3, 3], [2, 2], [0, 0], [1, 1], False, places
+            ),
             aten._adaptive_avg_pool2d_backward(peaks, x),
+            aten.avg_pool2d_backward(x[..., :3, :4], x, [4, 4], [3, 3], [1, 1], True, True, None),
+            aten.avg_pool2d_backward(x[..., :4, :5], x, [3, 3], [2, 2], [1, 1], False, False, None),
         ]
 
     check(model, random(2, 4, 7, 9), random(4, 2, 3, 3, seed=1))
@@ -210,9 +236,9 @@ def test_recurrent_layers(steps):
 def test_sizes_that_depend_on_data_are_specialised_on_the_samples():
     module = Function(lambda x, keep: [x[keep] * keep.sum().item(), keep.nonzero()])
     x, keep = random(4, 3), torch.tensor([True, False, True, True])
-    with pytest.warns(Note, match="specialised on input 'args.1'"):
+    with pytest.warns(Note, match="specialised on input 'args_1'"):
         program = meshc.compile(module, inputs=(x, keep))
 
     assert_matches(program(x + 1, keep), module(x + 1, keep))
-    with pytest.raises(meshc.MeshcError, match=r"args\.1"):
+    with pytest.raises(meshc.MeshcError, match="args_1"):
         program(x, ~keep)

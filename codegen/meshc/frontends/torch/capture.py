@@ -13,7 +13,9 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from meshc.frontends.common.dtypes import carrier
 from meshc.frontends.torch.arguments import Arguments
 from meshc.frontends.torch.decomposition import decompose
+from meshc.frontends.torch.names import Names, node_names
 from meshc.frontends.torch.ports import Tree, input_names
+from meshc.frontends.torch.support import assertions
 from meshc.frontends.torch.tensors import has_values, to_array
 from meshc.ir.arrays import Array
 
@@ -35,6 +37,9 @@ class Capture:
     guards: Sequence[str] = ()
     """The conditions on dynamic sizes under which the program was traced, as Python text."""
 
+    follows_samples: bool = False
+    """Whether Python branched on the values of tensors, and the trace went the samples' way."""
+
     shared: frozenset[str] = frozenset()
     """The buffers that other functions of the same program change."""
 
@@ -50,6 +55,17 @@ class Capture:
     def core(self) -> ExportedProgram:
         """The same program without mutation, in the ops that have lowerings."""
         return decompose(self.program)
+
+    @cached_property
+    def names(self) -> Names:
+        nodes = self.core.graph.find_nodes(op="placeholder")
+        pairs = zip(nodes, self.core.graph_signature.input_specs, strict=True)
+        return node_names(self.core.graph_module, {node: x.target for node, x in pairs if x.target})
+
+    @property
+    def assumptions(self) -> list[torch.fx.Node]:
+        """The assertions of `core` that say which way the trace went."""
+        return assertions(self.core.graph_module) if self.follows_samples else []
 
     @property
     def mutated(self) -> list[str]:

@@ -11,11 +11,9 @@ from torch.export.graph_signature import OutputKind
 from meshc.frontends.torch.capture import Capture
 from meshc.frontends.torch.exporting import capture_object
 from meshc.frontends.torch.load import result_names
+from meshc.frontends.torch.names import PATH_KEY, module_path, plain_path
 from meshc.frontends.torch.tensors import to_tensor
 from meshc.ir.arrays import Array
-from meshc.ir.paths import keys_of
-
-_CONTAINERS = ("L", "G", "self", "_modules", "_parameters", "_buffers")
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class Fragment:
             name = capture.inputs[index]
             if are_weights[index] and name not in changed:
                 weights.append(index)
-                frozen[name] = _path(_source_of(node)) or name, arguments[index]
+                frozen[name] = plain_path(_source_of(node)) or name, arguments[index]
             elif isinstance(arguments[index], torch.Tensor):
                 inputs[name] = index
 
@@ -89,9 +87,7 @@ class _Replay(torch.nn.Module):
 
 class _Naming(fx.Interpreter):
     def run_node(self, node: fx.Node) -> Any:
-        stack = list(node.meta.get("nn_module_stack", {}).values())
-        path = _path(stack[-1][0]) if stack else ""
-        node.meta["custom"] = {**node.meta.get("custom", {}), "meshc_module": path}
+        node.meta["custom"] = {**node.meta.get("custom", {}), PATH_KEY: module_path(node)}
         return super().run_node(node)
 
 
@@ -103,8 +99,3 @@ def _source_of(placeholder: fx.Node) -> str:
     """The Python expression by which TorchDynamo reaches an argument."""
     source = getattr(placeholder, "_dynamo_source", None)
     return str(getattr(source, "name", ""))
-
-
-def _path(source: str) -> str:
-    """`fc.weight` for `L['self']._modules['fc']._parameters['weight']`."""
-    return ".".join(key for key in keys_of(source) if key not in _CONTAINERS)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
 
 from meshc.errors import MeshcError, Note
@@ -20,17 +21,20 @@ _PLAIN = (torch.Tensor, int, float, str, type(None), torch.SymInt, torch.SymFloa
 
 
 def capture_object(model: Any, inputs: Any) -> Capture:
-    program = model if isinstance(model, ExportedProgram) else _export(model, inputs)
+    program, follows_samples = (
+        (model, False) if isinstance(model, ExportedProgram) else _export(model, inputs)
+    )
     call = program.module_call_graph[0].signature
     return Capture(
         program,
         argument_trees(Tree.from_spec(call.in_spec), call.forward_arg_names),
         output_names(Tree.from_spec(call.out_spec)),
         guards=program._guards_code,
+        follows_samples=follows_samples,
     )
 
 
-def _export(module: torch.nn.Module, inputs: Any) -> ExportedProgram:
+def _export(module: torch.nn.Module, inputs: Any) -> tuple[ExportedProgram, bool]:
     ordered, named = pytree.tree_map_only(np.ndarray, to_tensor, split_arguments(inputs))
     module = getattr(module, "_orig_mod", module)  # What `torch.compile` has wrapped.
     if isinstance(module, torch.jit.ScriptModule):
@@ -54,12 +58,12 @@ def _export(module: torch.nn.Module, inputs: Any) -> ExportedProgram:
     hook = module.register_forward_hook(lambda _, __, result: _only_tensors(result, dropped))
     try:
         with quietly(), torch.no_grad():
-            program = torch.export.export(module, ordered, named, strict=False)
+            traced = _trace(module, ordered, named)
     except Exception as error:
         raise MeshcError(
             f"torch.export cannot trace {type(module).__name__}: {first_lines(error)}\n"
-            "Check the inputs. If Python's control flow depends on a tensor's values, write it "
-            'with torch.cond, or use torch.compile(module, backend="meshc").'
+            'Check the inputs, or use torch.compile(module, backend="meshc"), which leaves to '
+            "Python what it cannot trace."
         ) from error
     finally:
         hook.remove()
@@ -67,7 +71,16 @@ def _export(module: torch.nn.Module, inputs: Any) -> ExportedProgram:
     for name in sorted(dropped):
         message = f"the result's {name} is left out, since it is no tensor or pytree of tensors"
         warnings.warn(Note(message), stacklevel=2)
-    return program
+    return traced
+
+
+def _trace(module: torch.nn.Module, ordered: Any, named: Any) -> tuple[ExportedProgram, bool]:
+    """The program, and whether it took the values of tensors to get past Python's branches."""
+    try:
+        return torch.export.export(module, ordered, named, strict=False), False
+    except GuardOnDataDependentSymNode:
+        with torch._functorch.config.patch(fake_tensor_propagate_real_tensors=True):
+            return torch.export.export(module, ordered, named, strict=False), True
 
 
 def _own_copy(tensor: torch.Tensor) -> torch.Tensor:

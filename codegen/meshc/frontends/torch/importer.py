@@ -18,7 +18,7 @@ from meshc.frontends.common.unrolling import Unrolling
 from meshc.frontends.torch.lowerings import complex_lowering_of, lowering_of, name_of
 from meshc.frontends.torch.node import Complex, Node, Scalar
 from meshc.frontends.torch.sizes import Sizes
-from meshc.frontends.torch.support import is_complex, live_nodes
+from meshc.frontends.torch.support import assertions, is_complex, live_nodes
 from meshc.frontends.torch.tensors import dtype_of
 from meshc.ir.builder import Builder
 from meshc_dialects.support import VerifyError
@@ -51,9 +51,11 @@ class Importer:
         results = self.walk(graph, given.__getitem__)[graph.graph.output_node()]
         return list(results) if isinstance(results, tuple | list) else [results]
 
-    def walk(self, graph: fx.GraphModule, input: Callable[[fx.Node], Any]) -> dict[fx.Node, Any]:
-        """The value of each node that the outputs need."""
-        nodes = live_nodes(graph)
+    def walk(
+        self, graph: fx.GraphModule, input: Callable[[fx.Node], Any], kept: Sequence[fx.Node] = ()
+    ) -> dict[fx.Node, Any]:
+        """The value of each node that the outputs or the kept nodes need."""
+        nodes = live_nodes(graph, kept)
         self.unrolling.node_count.add(len(nodes))
         self._check_assertions(graph)
 
@@ -75,8 +77,7 @@ class Importer:
 
     def _check_assertions(self, graph: fx.GraphModule) -> None:
         """Those on sizes. The device checks none on data."""
-        target = torch.ops.aten._assert_scalar.default
-        for node in graph.graph.find_nodes(op="call_function", target=target):
+        for node in assertions(graph):
             condition, message = fx.node.map_arg(node.args, lambda each: each.meta["val"])
             if self.sizes.value(condition) is False:
                 raise MeshcError(f"{self.names[node]}: {message}; give other sizes")

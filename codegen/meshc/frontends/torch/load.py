@@ -17,7 +17,6 @@ from meshc.frontends.common.unrolling import NeedsUnrolling, Unrolling
 from meshc.frontends.torch.arguments import Shape
 from meshc.frontends.torch.capture import Capture
 from meshc.frontends.torch.importer import Importer
-from meshc.frontends.torch.names import node_names
 from meshc.frontends.torch.node import Complex, Scalar
 from meshc.frontends.torch.sizes import Sizes, bind_sizes
 from meshc.frontends.torch.support import require_support
@@ -25,7 +24,7 @@ from meshc.frontends.torch.tensors import dtype_of
 from meshc.frontends.torch.weights import Weights
 from meshc.ir.arrays import element_type_of
 from meshc.ir.builder import Builder
-from meshc.ir.declared_state import declare_state
+from meshc.ir.declared_state import declare_state, share_state
 from meshc.ir.function import Function
 from meshc.ir.initial_state import set_initial_state
 from meshc.ir.program import Program
@@ -39,8 +38,8 @@ VALUE_PREFIX = "%"
 
 def load_torch(capture: Capture, options: ImportOptions) -> Program:
     graph = capture.core.graph_module
-    names = node_names(graph)
-    require_support(graph, names.nodes)
+    names = capture.names
+    require_support(graph, names.nodes, capture.assumptions)
 
     given = options.sample_inputs
     sizes = bind_sizes(capture, options.dims, given)
@@ -58,7 +57,8 @@ def load_torch(capture: Capture, options: ImportOptions) -> Program:
 
         unrolling = Unrolling(builder, options.unroll, obstacles)
         with np.errstate(all="ignore"):
-            values = Importer(builder, statics, unrolling, sizes, names.nodes).walk(graph, input)
+            importer = Importer(builder, statics, unrolling, sizes, names.nodes)
+            values = importer.walk(graph, input, capture.assumptions)
 
         results = dict(zip(result_names(capture), values[graph.graph.output_node()], strict=True))
         inner = {VALUE_PREFIX + node.name: value for node, value in values.items()}
@@ -161,4 +161,6 @@ def _declare_state(function: Function, capture: Capture) -> None:
     """A function that only reads a buffer names no output for it."""
     mutated = set(capture.mutated)
     declare_state(function, {name: name if name in mutated else "" for name in capture.state})
+    if capture.shared:
+        share_state(function)
     set_initial_state(function, capture.initial_state())

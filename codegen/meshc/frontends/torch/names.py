@@ -6,12 +6,20 @@ all ops of a module without submodules and with at most one product. Others add 
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import getitem
 
 import torch
 from torch.fx import GraphModule, Node
+from torch.utils import _pytree as pytree
+
+from meshc.ir.paths import keys_of
+
+PATH_KEY = "meshc_module"
+"""Where a node's custom metadata has its module, if it comes from a graph of TorchDynamo."""
+
+_CONTAINERS = ("_modules", "_parameters", "_buffers")
 
 _PRODUCT = re.compile(
     r"linear|matmul|einsum|(add|b|baddb)?mm|conv.*|scaled_dot_product_attention|embedding|lstm|gru"
@@ -25,11 +33,12 @@ class Names:
     """The module's path for each name."""
 
 
-def node_names(module: GraphModule) -> Names:
+def node_names(module: GraphModule, weights: Mapping[Node, str]) -> Names:
+    """`weights` has the names of the placeholders that are parameters or buffers."""
     # The nodes into which one op of the model was decomposed share a name.
     ops: dict[str, dict[tuple[object, str], list[Node]]] = defaultdict(lambda: defaultdict(list))
     items = []
-    for node, path in _with_paths(module, ""):
+    for node, path in _with_paths(module, "", weights):
         if node.target is getitem:
             items.append(node)
         else:
@@ -67,20 +76,40 @@ def origin(node: Node) -> tuple[str, str]:
 
 
 def module_path(node: Node) -> str:
-    if (path := node.meta.get("custom", {}).get("meshc_module")) is not None:
-        return str(path)  # From a graph of TorchDynamo.
+    if (path := node.meta.get("custom", {}).get(PATH_KEY)) is not None:
+        return str(path)
     stack = list((node.meta.get("nn_module_stack") or {}).values())
-    return str(stack[-1][0]) if stack else ""
+    return plain_path(stack[-1][0]) if stack else ""
 
 
-def _with_paths(module: GraphModule, outer: str) -> Iterator[tuple[Node, str]]:
-    """The calls in a graph, and in those of its loops and branches."""
+def plain_path(source: str) -> str:
+    """`fc.weight` for TorchDynamo's `L['self']._modules['fc']._parameters['weight']`."""
+    if not source.startswith(("L[", "G[")):
+        return source
+    root, *keys = (key for key in keys_of(source[1:]) if key not in _CONTAINERS)
+    return ".".join(keys if root in ("self", "fn") else [root, *keys])
+
+
+def _with_paths(
+    module: GraphModule, outer: str, weights: Mapping[Node, str]
+) -> Iterator[tuple[Node, str]]:
+    """The calls in a graph, and in those of its loops and branches.
+
+    Export records no modules inside those, so there an op belongs where its weight does.
+    """
     for node in module.graph.nodes:
-        if node.op == "call_function":
-            path = module_path(node) or outer
-            yield node, path
-            for graph in subgraphs(node):
-                yield from _with_paths(graph, path)
+        if node.op != "call_function":
+            continue
+        path = module_path(node) or outer
+        if not node.meta.get("nn_module_stack") and not _has_regions(node):
+            owners = (weights[x].rpartition(".")[0] for x in node.all_input_nodes if x in weights)
+            path = next(owners, path)
+        yield node, path
+
+        for graph in subgraphs(node):
+            inner = reversed(graph.graph.find_nodes(op="placeholder"))
+            pairs = zip(inner, reversed(pytree.tree_leaves(node.args)), strict=False)
+            yield from _with_paths(graph, path, {x: weights[y] for x, y in pairs if y in weights})
 
 
 def subgraphs(node: Node) -> list[GraphModule]:

@@ -22,9 +22,14 @@ _CURE = (
 _RANDOM = "which draws random numbers (for dropout, call module.eval() before exporting)"
 
 
-def live_nodes(module: GraphModule) -> list[Node]:
-    """Those that the outputs depend on, in order."""
-    live = {module.graph.output_node()}
+def assertions(module: GraphModule) -> list[Node]:
+    target = torch.ops.aten._assert_scalar.default
+    return list(module.graph.find_nodes(op="call_function", target=target))
+
+
+def live_nodes(module: GraphModule, kept: Iterable[Node] = ()) -> list[Node]:
+    """Those that the outputs and the kept ones depend on, in order."""
+    live = {module.graph.output_node(), *kept}
     for node in reversed(module.graph.nodes):
         if node in live:
             live.update(node.all_input_nodes)
@@ -36,13 +41,13 @@ def is_complex(node: Node) -> bool:
     return any(isinstance(value, torch.Tensor) and value.is_complex() for value in values)
 
 
-def require_support(module: GraphModule, names: Mapping[Node, str]) -> None:
-    if found := [(names[node], obstacle) for node, obstacle in _obstacles(module)]:
+def require_support(module: GraphModule, names: Mapping[Node, str], kept: Iterable[Node]) -> None:
+    if found := [(names[node], obstacle) for node, obstacle in _obstacles(module, kept)]:
         raise unsupported_ops(dict.fromkeys(found), _CURE)
 
 
-def _obstacles(module: GraphModule) -> Iterator[tuple[Node, str]]:
-    for node in live_nodes(module):
+def _obstacles(module: GraphModule, kept: Iterable[Node] = ()) -> Iterator[tuple[Node, str]]:
+    for node in live_nodes(module, kept):
         if node.op != "call_function" or node.target is getitem:
             continue
         if is_complex(node):

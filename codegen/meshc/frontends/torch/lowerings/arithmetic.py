@@ -172,6 +172,11 @@ def exp2(node: Node) -> Tensor:
     return node.convert(2) ** node.operand(0)
 
 
+@lowers("ldexp")
+def ldexp(node: Node) -> Tensor:
+    return node.operand(0) * node.convert(2) ** node.operand(1)
+
+
 @lowers("erfc")
 def erfc(node: Node) -> Tensor:
     return 1 - fn.widened(node.operand(0)).apply(ops.ErfOp)
@@ -186,7 +191,7 @@ def sign(node: Node) -> Tensor:
     return x if x.dtype == BOOL else x.apply(ops.SignOp)
 
 
-@lowers("signbit")
+@lowers("signbit", "prims::signbit")
 def sign_bit(node: Node) -> Tensor:
     x = node.x
     return (fn.bitcast(x, np.dtype(f"i{x.dtype.itemsize}")) if is_float(x.dtype) else x) < 0
@@ -221,9 +226,9 @@ def where(node: Node) -> Tensor:
 
 @lowers("clamp", "hardtanh")
 def clamp(node: Node) -> Tensor:
-    x = node.operand(0)
-    x = x if node[1] is None else fn.maximum(x, node.operand(1))
-    return x if node[2] is None else fn.minimum(x, node.operand(2))
+    x = node.operand(0, U8 if node.dtype == BOOL else None)
+    x = x if node[1] is None else fn.maximum(x, node.operand(1, x.dtype))
+    return x if node[2] is None else fn.minimum(x, node.operand(2, x.dtype))
 
 
 @lowers("fmax", "fmin")

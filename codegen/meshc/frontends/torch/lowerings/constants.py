@@ -26,7 +26,7 @@ def full_like(node: Node) -> Tensor:
 def arange(node: Node) -> Tensor:
     start, end, step = map(node.number, ("start", "end", "step"))
     if not is_float(node.dtype):
-        start, step = int(start), int(step)
+        start, end, step = int(start), int(end), int(step)
     count = check_table_size(max(0, math.ceil((end - start) / step)))
     wide = F64 if is_float(node.dtype) else I64
     return node.constant(start + step * np.arange(count, dtype=wide), node.dtype)

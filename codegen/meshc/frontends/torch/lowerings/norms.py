@@ -1,5 +1,7 @@
 """Normalisations."""
 
+from math import prod
+
 import numpy as np
 
 from meshc.frontends.common import functions as fn
@@ -46,7 +48,7 @@ def _by_channel(node: Node, y: Tensor) -> Tensor:
 @lowers("native_group_norm")
 def group_norm(node: Node) -> list[Tensor]:
     x, groups = fn.widened(node.x), node["group"]
-    statistics = _statistics(node, x.reshape(x.shape[0], groups, -1), [2])
+    statistics = _statistics(node, x.reshape(x.shape[0], groups, prod(x.shape[1:]) // groups), [2])
     y = _by_channel(node, in_groups(x, groups, node["eps"]))
     return [y, *(each.squeeze(2) for each in statistics)]
 

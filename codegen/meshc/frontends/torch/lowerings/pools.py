@@ -7,6 +7,7 @@ import numpy as np
 
 from meshc.frontends.common import functions as fn
 from meshc.frontends.common import windows
+from meshc.frontends.common.convolutions import convolve_transposed
 from meshc.frontends.common.dtypes import BOOL, I64
 from meshc.frontends.common.indexing import scatter_along
 from meshc.frontends.common.limits import check_table_size
@@ -69,6 +70,24 @@ def average_pool(node: Node) -> Tensor:
     else:
         means = pool(fn.widened(x), ReduceKind.Sum, window) / divisor
     return _like_input(node, fn.from_pixels(means, ops.window_positions(window)))
+
+
+@lowers("avg_pool2d_backward")
+def average_pool_backward(node: Node) -> Tensor:
+    gradient, shape = fn.widened(_images(node)), node["self"].shape
+    stated, window = _windows(node, gradient.full((1, 1, *shape[-2:]), 0))
+    if (divisor := node.get("divisor_override")) is None:
+        counted = [-pad for pad in stated.pad_before] if node["count_include_pad"] else [0, 0]
+        taps = (windows.tap_coordinates(window, axis) for axis in (0, 1))
+        inside = (
+            (at >= low) & (at < size - low)
+            for at, low, size in zip(taps, counted, shape[-2:], strict=True)
+        )
+        divisor = np.outer(*(each.sum(1) for each in inside))
+
+    channels = gradient.shape[1]
+    ones = gradient.full((channels, 1, *window.kernel), 1)
+    return convolve_transposed(gradient / divisor, ones, None, window, channels).reshape(*shape)
 
 
 def _bins(size: int, count: int) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from meshc.errors import MeshcError
 from meshc.frontends.common import functions as fn
 from meshc.frontends.common.dtypes import BOOL, F64, I64, is_float
 from meshc.frontends.common.tensor import Tensor
@@ -48,6 +49,15 @@ def python_operator(node: Node) -> Any:
 @lowers("_local_scalar_dense")
 def item(node: Node) -> Tensor:
     return node.x
+
+
+@lowers("_assert_scalar")
+def assumption(node: Node) -> None:
+    """Specialises the program on the inputs that decided a branch while it was traced."""
+    if not node.number(0):
+        raise MeshcError(
+            f"the samples do not take the branch that was traced: {node[1]}; give the same ones"
+        )
 
 
 @lowers("sym_size.int")

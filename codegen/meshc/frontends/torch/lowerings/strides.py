@@ -72,7 +72,7 @@ def diagonal_scatter(node: Node) -> Tensor:
     return _put(node, _diagonal(node).positions())
 
 
-@lowers("as_strided", moves=True)
+@lowers("as_strided", "as_strided_copy", moves=True)
 def as_strided(node: Node) -> Tensor:
     x, (stored, wanted) = node.x, _in_memory(node)
     order = sorted(range(x.rank), key=lambda axis: -stored.strides[axis])
