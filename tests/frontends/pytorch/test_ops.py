@@ -9,8 +9,11 @@ from torch.nn import functional as F
 
 import meshc
 from meshc.errors import Note
+from meshc.frontends import load_model
+from meshc.frontends.torch import capture_model
 from meshc.frontends.torch.decomposition import is_decomposed
 from meshc.frontends.torch.lowerings import complex_lowering_of, lowering_of
+from meshc_dialects import meshc as ops
 from support.pytorch import Function, assert_matches, random
 
 aten = torch.ops.aten
@@ -43,6 +46,7 @@ def test_arithmetic_and_promotion():
             "compared": [n < 0.5, n == x.round(), small >= n, flags ^ ~flags, n.logical_and(x)],
             "divided": [n // -3, n % -3, n.fmod(3), x // 0.3, x.div(0.3, rounding_mode="trunc")],
             "powers": [2**x, n**2, x.abs() ** 1.5, torch.log2(2.0**n).floor(), x.abs().log10()],
+            "sizes": [x.hypot(x + 1), x.ldexp(n), x.copysign(n), x.erfc()],
             "bits": [n << 2, n >> 1, n & 6, ~n, x.view(torch.int32)],
             "rounded": [x.trunc(), x.round(decimals=1), n.ceil(), x.clamp(-0.5, 0.5), x.clamp(n)],
             "odd": [
@@ -101,6 +105,7 @@ def test_indexing():
                 x.masked_scatter(mask, x * 2),
                 x.scatter(1, places[:, :1], 2.0),
             ],
+            "taken": x.take(rows),
             "added": [x.index_add(1, rows % 4, x[:, :3]), x.scatter_add(2, places, x)],
             "reduced": [
                 x.scatter_reduce(2, places, x, kind, include_self=own)
@@ -141,6 +146,7 @@ def test_products_and_attention():
             "shifted": torch.addmm(x[0, 0, 0, :6], x[0, 0], x[0, 1].T, beta=2, alpha=3),
             "masked": [attend(x, x, x, mask), attend(x[0], x[1], x[0], mask * 2.0, scale=0.1)],
             "grouped": attend(x, fewer, fewer, is_causal=True, enable_gqa=True),
+            "bilinear": F.bilinear(x, x[..., :6], x[0].mT),
             "solved": torch.linalg.solve_triangular(square + torch.eye(6), x, upper=True),
             "experts": torch.ops.meshc.grouped_mm(x[1, 0], x[0].mT, ends),
         }
@@ -175,6 +181,21 @@ def test_convolutions_pools_and_norms():
         }
 
     check(model, random(2, 4, 7, 9), random(4, 2, 3, 3, seed=1))
+
+
+def test_a_batch_norm_goes_into_the_convolution_before_it_unless_it_is_extreme():
+    def pair(variance):
+        norm = nn.BatchNorm2d(4, eps=1e-30)
+        norm.running_mean, norm.running_var = random(4), random(4, seed=1).abs() * variance
+        return nn.Sequential(nn.Conv2d(4, 4, 3, groups=2), norm)
+
+    module = Function(lambda x, mild, sharp: (mild(x), sharp(x)), mild=pair(1), sharp=pair(1e-14))
+    x = random(2, 4, 6, 6)
+    captured = capture_model(module, x)
+    scaled = [op.node for op in load_model(captured).running_ops() if isinstance(op, ops.MulOp)]
+
+    assert scaled == ["sharp.1"]
+    assert_matches(meshc.compile(captured)(x), module(x))
 
 
 def test_the_backward_ops_of_core_aten():

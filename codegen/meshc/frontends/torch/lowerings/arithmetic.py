@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from meshc.frontends.common import functions as fn
-from meshc.frontends.common.dtypes import BOOL, U8, DType, is_float, precise
+from meshc.frontends.common.dtypes import BOOL, F64, U8, DType, is_float, precise
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.torch.node import Node, Scalar, lowers
 from meshc.frontends.torch.tensors import dtype_of, torch_dtype
@@ -175,6 +175,12 @@ def exp2(node: Node) -> Tensor:
 @lowers("ldexp")
 def ldexp(node: Node) -> Tensor:
     return node.operand(0) * node.convert(2) ** node.operand(1)
+
+
+@lowers("hypot")
+def hypot(node: Node) -> Tensor:
+    x, y = node.operand(0, F64), node.operand(1, F64)
+    return fn.sqrt(x * x + y * y)
 
 
 @lowers("erfc")

@@ -37,6 +37,11 @@ def index_select(node: Node) -> Tensor:
     return node.x.take(node["dim"], node["index"].flatten())
 
 
+@lowers("take", moves=True)
+def take(node: Node) -> Tensor:
+    return take_elements(node.x, fn.checked_index(node["index"], node.x.size))
+
+
 @lowers("gather", moves=True, needs_axis=True)
 def gather(node: Node) -> Tensor:
     x, axis = node.x, node.x.axis(node["dim"])

@@ -50,6 +50,12 @@ def einsum(node: Node) -> Tensor:
     return products.einsum(node["equation"], [node.convert(x) for x in node["tensors"]])
 
 
+@lowers("bilinear")
+def bilinear(node: Node) -> Tensor:
+    y = products.einsum("...i,oij,...j->...o", [node[0], node["weight"], node[1]])
+    return fn.plus(y, node["bias"])
+
+
 @lowers("_grouped_mm", "transformers::grouped_mm_fallback", "meshc::grouped_mm")
 def grouped_matmul(node: Node) -> Tensor:
     """Rows that are sorted by group, each times its group's matrix, as in a mixture of experts.
