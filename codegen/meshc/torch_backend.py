@@ -3,6 +3,7 @@
 `options=` takes the keywords of `meshc.compile`, such as `target`.
 """
 
+import warnings
 import zlib
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
@@ -14,10 +15,12 @@ import torch
 from torch import fx
 
 from meshc.api import compile
-from meshc.errors import MeshcError
+from meshc.errors import MeshcError, Note
 from meshc.execution import CompiledModel
+from meshc.frontends import load_model
 from meshc.frontends.torch.dynamo import Fragment, is_weight
 from meshc.frontends.torch.tensors import to_array, to_tensor
+from meshc.ir.provenance import specialised_inputs
 
 # One graph may serve each layer of a model, and each shape of its inputs.
 _PROGRAMS_PER_GRAPH = 128
@@ -35,7 +38,12 @@ def latest_program() -> CompiledModel:
 @dataclass(frozen=True)
 class _Compiled:
     fragment: Fragment
-    program: CompiledModel
+    program: CompiledModel | None
+    """None for a graph that neither returns nor changes a tensor."""
+
+    fixed: list[int]
+    """The positions of the arguments whose values are compiled in."""
+
     checksum: int
 
 
@@ -51,17 +59,18 @@ class Backend:
     ) -> None:
         """`mode` tunes PyTorch's own compiler, and means nothing here."""
         self._graph, self._options = graph, dict(options or {})
-        self._are_weights = list(
-            map(is_weight, graph.graph.find_nodes(op="placeholder"), example_inputs)
-        )
+        placeholders = graph.graph.find_nodes(op="placeholder")
+        self._are_weights = list(map(is_weight, placeholders, example_inputs))
         self._compiled: OrderedDict[tuple[Any, ...], _Compiled] = OrderedDict()
 
     def __call__(self, *arguments: Any) -> tuple[Any, ...]:
         global _latest
         compiled = self._compiled_for(arguments)
-        fragment, _latest = compiled.fragment, compiled.program
+        fragment = compiled.fragment
+        if compiled.program is None:
+            return fragment.results({})
 
-        inputs = {name: arguments[index] for name, index in fragment.inputs.items()}
+        _latest, inputs = compiled.program, fragment.inputs_among(arguments)
         arrays = compiled.program(**inputs)
         with torch.no_grad():
             for name in fragment.changed:
@@ -74,20 +83,30 @@ class Backend:
         return tuple(_NoGradient.apply(x, *learning) if _is_float(x) else x for x in results)
 
     def _compiled_for(self, arguments: Sequence[Any]) -> _Compiled:
-        """Weights are compiled in, and a write through `.data` leaves no trace but their values."""
+        """A write to a weight through `.data` leaves no trace but its values, so those count."""
         pairs = zip(arguments, self._are_weights, strict=True)
         key = tuple(id(x) if is_fixed else _type_of(x) for x, is_fixed in pairs)
         known = self._compiled.pop(key, None)
-        if known is None or known.checksum != _checksum(known.fragment, arguments):
-            fragment = Fragment.of(self._graph, arguments, self._are_weights)
-            samples = {name: arguments[index] for name, index in fragment.inputs.items()}
-            program = compile(fragment.capture, inputs=samples, **self._options)
-            known = _Compiled(fragment, program, _checksum(fragment, arguments))
+        if known is None or known.checksum != _checksum(known.fixed, arguments):
+            known = self._compile(arguments)
 
         self._compiled[key] = known
         if len(self._compiled) > _PROGRAMS_PER_GRAPH:
             self._compiled.popitem(last=False)
         return known
+
+    def _compile(self, arguments: Sequence[Any]) -> _Compiled:
+        fragment = Fragment.of(self._graph, arguments, self._are_weights)
+        if fragment.is_idle:
+            return _Compiled(fragment, None, [], 0)
+
+        capture = fragment.capture
+        samples = capture.arguments.samples(fragment.inputs_among(arguments))
+        assumed = specialised_inputs(load_model(capture, sample_inputs=samples))
+        fixed = [*fragment.weights, *(fragment.inputs[each.name] for each in assumed)]
+        with warnings.catch_warnings(action="ignore", category=Note):
+            program = compile(capture, inputs=samples, **self._options)
+        return _Compiled(fragment, program, fixed, _checksum(fixed, arguments))
 
 
 class _NoGradient(torch.autograd.Function):
@@ -110,9 +129,9 @@ def _type_of(value: Any) -> Any:
     return (value.shape, value.dtype) if isinstance(value, torch.Tensor) else value
 
 
-def _checksum(fragment: Fragment, arguments: Sequence[Any]) -> int:
+def _checksum(positions: Sequence[int], arguments: Sequence[Any]) -> int:
     checksum = 0
-    for index in fragment.weights:
+    for index in positions:
         values = np.ascontiguousarray(to_array(arguments[index]))
         checksum = zlib.crc32(values.reshape(-1).view(np.uint8), checksum)
     return checksum

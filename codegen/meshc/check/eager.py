@@ -89,7 +89,9 @@ class EagerReference:
                     self._capture.arguments.constants.get(name, example)
                 )
             else:
-                tensors[name] = self._capture.weight(name, program)
+                # A file's weights are mapped read-only, and a buffer may be written to.
+                weight = self._capture.weight(name, program)
+                tensors[name] = weight if spec.kind == InputKind.PARAMETER else weight.clone()
             arguments.append(tensors[name])
 
         class Visiting(fx.Interpreter):

@@ -54,3 +54,14 @@ def test_it_takes_options_keeps_names_and_refuses_a_backward_pass():
     assert "0.0" in {op["name"] for op in latest_program().stats["ops"]}
     with pytest.raises(MeshcError, match="only forward passes"):
         y.sum().backward()
+
+
+def test_numbers_that_change_between_calls_and_graphs_without_results():
+    def function(x, slope):
+        x.exp()
+        torch._dynamo.graph_break()
+        return nn.functional.softplus(x, slope) * slope
+
+    compiled, x = torch.compile(function, backend=Backend), random(4)
+    for slope in (0.5, 1.5, 2.5):
+        torch.testing.assert_close(compiled(x, slope), function(x, slope))

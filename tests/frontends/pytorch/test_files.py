@@ -76,9 +76,9 @@ def test_the_executable_names_the_modules_and_starts_from_the_buffers(net, tmp_p
     assert meshc("compile", net, "-o", out).exit_code == 0
     assert '"mlp.up"' in (out / "model.cpp").read_text()
 
-    np.savez(tmp_path / "x.npz", x=x)
-    succeed(out / "model", "--inputs", tmp_path / "x.npz", "--outputs", tmp_path / "y.npz")
-    assert_matches({"scores": np.load(tmp_path / "y.npz")["scores"]}, module(x))
+    np.save(tmp_path / "x.npy", x)
+    succeed(out / "model", "--inputs", tmp_path, "--outputs", tmp_path / "y")
+    assert_matches({"scores": np.load(tmp_path / "y" / "scores.npy")}, module(x))
 
 
 def test_check_names_the_module_that_departs(net, monkeypatch):

@@ -17,7 +17,7 @@ from meshc.frontends.torch.lowerings import lowering_of
 
 # PyTorch has rules for these too, which `torch.export` does not apply by itself.
 _FURTHER = (
-    "addmv copysign dist linalg_cross logical_xor native_dropout _unsafe_index "
+    "addmv dist linalg_cross native_dropout _unsafe_index "
     "permute_copy slice_copy select_copy view_copy unbind_copy split_copy narrow_copy"
 )
 

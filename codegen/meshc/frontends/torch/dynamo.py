@@ -56,6 +56,14 @@ class Fragment:
         capture.frozen = frozen
         return cls(capture, inputs, weights, changed, outputs)
 
+    @property
+    def is_idle(self) -> bool:
+        computed = (torch.Tensor, *torch.types.py_sym_types)
+        return not (self.changed or any(isinstance(x, computed) for _, x in self.outputs))
+
+    def inputs_among(self, arguments: Sequence[Any]) -> dict[str, Any]:
+        return {name: arguments[index] for name, index in self.inputs.items()}
+
     def results(self, arrays: Mapping[str, Array]) -> tuple[Any, ...]:
         """What the graph returns. Later Python may rely on a tensor's strides."""
 

@@ -197,9 +197,18 @@ def sign(node: Node) -> Tensor:
     return x if x.dtype == BOOL else x.apply(ops.SignOp)
 
 
-@lowers("signbit", "prims::signbit")
+@lowers("signbit")
 def sign_bit(node: Node) -> Tensor:
-    x = node.x
+    return _has_sign(node.x)
+
+
+@lowers("copysign")
+def copy_sign(node: Node) -> Tensor:
+    magnitude = abs(node.operand(0))
+    return fn.where(_has_sign(node.operand(1)), -magnitude, magnitude)
+
+
+def _has_sign(x: Tensor) -> Tensor:
     return (fn.bitcast(x, np.dtype(f"i{x.dtype.itemsize}")) if is_float(x.dtype) else x) < 0
 
 
