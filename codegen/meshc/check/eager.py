@@ -98,6 +98,14 @@ class EagerReference:
             def run_node(self, node: fx.Node) -> Any:
                 return visit(node, super().run_node(node))
 
+            def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+                """Where PyTorch leaves a result open, the reference chooses as meshc does."""
+                if target is torch.ops.aten.sort.default:
+                    settings = dict(zip(("dim", "descending"), args[1:], strict=False))
+                    return torch.sort(args[0], stable=True, **settings, **kwargs)
+                result = super().call_function(target, args, kwargs)
+                return result.zero_() if str(target).startswith("aten.empty") else result
+
         try:
             with torch.no_grad():
                 results = Visiting(program.graph_module).run(*arguments, enable_io_processing=False)
