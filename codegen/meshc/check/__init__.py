@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from meshc.check.causes import Causes, find_causes
 from meshc.check.difference import Difference, Tolerance
 from meshc.check.nodes import Finding, NodeProbe
+from meshc.check.noise import own_noise
 from meshc.check.reference import OnnxReference
 from meshc.check.trial import Trial
 from meshc.errors import MeshcError
@@ -43,9 +44,12 @@ class Verdict:
     causes: Mapping[str, Causes] = field(default_factory=dict)
     """Under silicon arithmetic, where the error of each of those comes from."""
 
+    noise: Mapping[str, Difference] = field(default_factory=dict)
+    """How far the reference departs from itself, if that explains why outputs depart."""
+
     @property
     def matches(self) -> bool:
-        return all(difference.matches for difference in self.outputs.values())
+        return bool(self.noise) or all(difference.matches for difference in self.outputs.values())
 
 
 def check(
@@ -112,10 +116,16 @@ def check(
         return compare(xla_outputs(source, trial.declared_inputs(), trial.entry), "XLA")
 
     reference = OnnxReference(source, trial.declared_inputs(), options.custom_ops)
-    verdict = compare(reference.outputs(), reference.name)
+    expected = reference.outputs()
+    verdict = compare(expected, reference.name)
     if verdict.matches and not tolerance.is_narrow:
         return verdict
-    return with_nodes(verdict, lambda each: NodeProbe(source, each, reference, tolerance))
+
+    verdict = with_nodes(verdict, lambda each: NodeProbe(source, each, reference, tolerance))
+    if verdict.first_departure or tolerance.is_narrow:
+        return verdict
+    noise = own_noise(verdict.outputs, expected, reference.reruns(), tolerance)
+    return replace(verdict, noise=noise)
 
 
 def _opened(model: str | Path, options: Options) -> Any:

@@ -65,10 +65,13 @@ def dequantize_linear(node: Node) -> Tensor:
 
 def quantize_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """x as u8 over its own range, with the scale and zero point."""
-    low = fn.minimum(fn.smallest(x, *range(x.rank)), 0).reshape()
+    least = fn.smallest(x, *range(x.rank)).reshape()
+    low = fn.minimum(least, 0)
     high = fn.maximum(fn.largest(x, *range(x.rank)), 0).reshape()
     scale = fn.where(high.equals(low), 1, (high - low) / 255)
-    zero_point = saturated(-low / scale, None, U8)
+
+    # A positive least value saturates to 0 as well, so `low` needs no op of its own.
+    zero_point = saturated(-least / scale, None, U8)
     return saturated(x / scale, zero_point, U8), scale, zero_point
 
 
