@@ -5,14 +5,14 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
-from measured_kernels import Collective, Matmul
+from measured_kernels import Collective
 from measured_rows import Case, case_of, counts_of, measured_ns, read_rows
 from row_programs import Counted
 from scipy.optimize import least_squares
 
 from meshc.targets import load_target
 from meshc.targets.estimates import Load, collective_ns, op_ns
-from meshc_dialects.meshc import Chip, FunctionCycles, LikelyErrors, scalar_cycles
+from meshc_dialects.meshc import Chip, FunctionCycles, scalar_cycles
 
 Constants = Mapping[str, float]
 """By their keys under `timing`, such as "startup_ns" or "gather.setup_ns"."""
@@ -35,7 +35,7 @@ CHIP_GUESS = {
     "unpack_bytes_per_cycle": 100.0,
     "transfer_cycles": 30.0,
     "transfer_bytes_per_cycle": 30.0,
-    "latency_cycles": 400.0,
+    "latency_cycles": 500.0,
     "overlap": 0.8,
     "noc_efficiency": 0.9,
     "dram_read_efficiency": 0.9,
@@ -135,19 +135,20 @@ def estimator(samples: Sequence[Sample]) -> Callable[[Chip], np.ndarray]:
     names = [field.name for field in fields(Load)]
     loads = Load(**{name: np.array([getattr(op.load, name) for op in counted]) for name in names})
     uses = {field.name: _uses(counted, field.name) for field in fields(FunctionCycles)}
-    is_timed_by_host = np.array([isinstance(each.case, Matmul) for each in samples])
+    owners = [at for at, each in enumerate(samples) for _ in each.ops]
 
     def estimates(chip: Chip) -> np.ndarray:
         timing = chip.timing
         cycles = sum(getattr(timing.functions, name) * tiles for name, tiles in uses.items())
-        beyond = np.where(is_timed_by_host, timing.call_ns, -timing.launch_ns)
-        return op_ns(chip, replace(loads, function_cycles=cycles)) + beyond
+        beyond = [each.case.beyond_ops_ns(timing, len(each.ops)) for each in samples]
+        return np.bincount(owners, op_ns(chip, replace(loads, function_cycles=cycles))) + beyond
 
     return estimates
 
 
 def fit(samples: Sequence[Sample], chip: Chip, guess: Constants) -> dict[str, float]:
     """Minimises the relative errors. It works on logarithms, so every constant stays positive."""
+    samples = [each for each in samples if each.ops[0].kind != "other"]
     start, estimates = np.log(list(guess.values())), estimator(samples)
     limits = [0 if key.endswith(("efficiency", "overlap")) else np.inf for key in guess]
     measured = np.array([each.measured_ns for each in samples])
@@ -160,8 +161,10 @@ def fit(samples: Sequence[Sample], chip: Chip, guess: Constants) -> dict[str, fl
         ratios = estimates(with_constants(chip, constants_at(point))) / measured
         return np.concatenate([np.log(ratios) / noise, ANCHOR * (point - start)])
 
+    # Many profiled ops are far from tuned, whereas a collective's large error is the model's own.
+    loss = "soft_l1" if isinstance(samples[0].case, Collective) else "cauchy"
     best = least_squares(
-        residuals, start, bounds=(-np.inf, limits), loss="cauchy", ftol=1e-5, diff_step=1e-4
+        residuals, start, bounds=(-np.inf, limits), loss=loss, ftol=1e-5, diff_step=1e-4
     )
     return {key: float(f"{value:.3g}") for key, value in constants_at(best.x).items()}
 
@@ -216,8 +219,7 @@ def _likely_errors(judged: Sequence[tuple[str, Sample, float]]) -> Constants:
     for _, sample, estimate in judged:
         if sample.rows == "ops":
             ratios.setdefault(sample.ops[0].kind, []).append(estimate / sample.measured_ns)
-    kinds = (field.name for field in fields(LikelyErrors) if field.name != "other")
-    return {f"errors.{kind}": likely_error(ratios[kind]) for kind in kinds if kind in ratios}
+    return {f"errors.{kind}": likely_error(own) for kind, own in ratios.items()}
 
 
 def _validations(judged: Sequence[tuple[str, Sample, float]]) -> list[Validation]:

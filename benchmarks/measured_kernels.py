@@ -67,7 +67,7 @@ class Matmul:
     def count(self) -> list[Counted]:
         return dry_run(self.target(), self._write)
 
-    def beyond_ops_ns(self, timing: ops.Timing) -> float:
+    def beyond_ops_ns(self, timing: ops.Timing, ops_count: int) -> float:
         """The host timed these rows, one call at a time."""
         return timing.call_ns
 
@@ -131,7 +131,7 @@ class Collective:
     def count(self) -> list[Counted]:
         return dry_run(self.target(), self._write)
 
-    def beyond_ops_ns(self, timing: ops.Timing) -> float:
+    def beyond_ops_ns(self, timing: ops.Timing, ops_count: int) -> float:
         return 0.0
 
     def _write(self, program: Program) -> None:

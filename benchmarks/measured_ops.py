@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from math import prod
 
 from measured_kernels import ARCHITECTURES, Collective, Row
-from profile_ops import BUILDERS, Build, through_cores
+from profile_ops import BUILDERS, COPIES, Build, through_cores
 from profile_rows import Bench, ProfileRow
 from row_programs import MEASURED, TOPOLOGIES, Counted, costs_of, dry_run, emit, with_grid
 
@@ -23,7 +22,6 @@ from meshc.passes.tile.schedules.schedule_ops import schedule_within
 from meshc.passes.tile.schedules.splits import best_split, work_split_for
 from meshc.targets import Target
 from meshc.targets.estimates import Load
-from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import Grid
 from meshc_dialects.support import ElementType, SpecOp, VerifyError, ceil_div
@@ -71,26 +69,28 @@ class ProfiledOp:
         target = with_grid(self.card, self.grid)
         return replace(target, mesh=ops.Mesh(shape=Grid(rows=1, columns=1)))
 
-    def beyond_ops_ns(self, timing: ops.Timing) -> float:
+    def beyond_ops_ns(self, timing: ops.Timing, ops_count: int) -> float:
         """A profile leaves out the pause before each op."""
-        return -timing.launch_ns
+        return -timing.launch_ns * ops_count
 
     def count(self) -> list[Counted]:
+        """Where meshc has nothing like the row's op, its stand-in is of the kind "other"."""
         row, target = self.row, self.target()
-        first = row.inputs[0]
-        if row.op == "Move" and first.is_sharded:
-            # No meshc op copies a shard within a core. It leaves by the core's link and comes back.
-            size = prod(first.shape) * ops.tile_bytes(ElementType.f32, first.format) // TILE**2
-            return [Counted("movement", Load(link_bytes=size // row.cores))]
+        if row.op == "Move" and row.result.is_sharded:
+            return [_within_core(row, Counted("movement", Load()))]
 
         roomy = replace(target, chip=replace(target.chip, l1_bytes=ROOMY_L1_BYTES))
         try:
-            return dry_run(roomy, partial(self._write, BUILDERS[row.op]))
+            counted = dry_run(roomy, partial(self._write, BUILDERS.get(row.op, through_cores)))
         except (KeyError, ValueError, IndexError, VerifyError):  # The row lacks a shape or a size.
             counted = dry_run(roomy, partial(self._write, through_cores))
-            return [
-                replace(each, kind="movement" if first.tiles > 1 else "other") for each in counted
-            ]
+        else:
+            if row.op == "Halo":
+                counted[-1] = _within_core(row, counted[-1])
+            if row.has_shape and (row.op in BUILDERS or row.op in COPIES) and row.op != "GroupNorm":
+                kind = "movement" if row.op in (*COPIES, "Halo") else counted[-1].kind
+                return [replace(each, kind=kind) for each in counted]
+        return [replace(each, kind="other") for each in counted]
 
     def _write(self, build: Build, program: Program) -> None:
         assert program.target
@@ -123,6 +123,12 @@ class ProfiledOp:
         else:
             grid = first_cores(self.row.cores, chip.grid)
             yield rule.work_split(best_split(rule.result, rule.preference(), grid), grid)
+
+
+def _within_core(row: ProfileRow, op: Counted) -> Counted:
+    """No meshc op copies within a core. Such bytes leave by the core's link, and nothing computes."""
+    size = row.result.tiles * ops.tile_bytes(ElementType.f32, row.result.format) // row.cores
+    return replace(op, load=replace(op.load, vector_passes=0, link_bytes=max(op.load.link_bytes, size)))
 
 
 def _collective(arch: str, kind: str, row: ProfileRow) -> Collective:

@@ -53,4 +53,4 @@ def counts_of(case: Case) -> list[Counted]:
 def estimate_ns(case: Case) -> float:
     target = case.target()
     on_device = sum(op.estimate_ns(target) for op in counts_of(case))
-    return on_device + case.beyond_ops_ns(target.chip.timing)
+    return on_device + case.beyond_ops_ns(target.chip.timing, len(counts_of(case)))

@@ -11,11 +11,15 @@ import numpy as np
 from profile_rows import Bench, Operand, ProfileRow
 
 from meshc.frontends.common.dtypes import I32
+from meshc.frontends.common.tensor import Tensor
+from meshc.ir.tile_layouts import layout_of
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import SpecOp, ceil_div
 
 Build = Callable[[ProfileRow, Bench], SpecOp]
+
+ONE_PASS = ops.Chain(inputs=1, steps=(ops.Step(function="add", arguments=(0, 0)),))
 
 HEAD_SIZE = 128
 """Where a row does not say."""
@@ -130,6 +134,9 @@ def halo(row: ProfileRow, bench: Bench) -> SpecOp:
     shards = ceil_div(own * (row.cores - 1) + max(own, wanted), own)
     column = replace(source, memory="l1_height_sharded").tiled(shards * own * TILE, TILE)
     x = bench.place(column, cores=min(shards, bench.chip_cores))
+    if not source.is_row_major:  # It untilizes first.
+        untilize = ops.FusedOp([x.value], chain=ONE_PASS, layouts=[layout_of(x.value)])
+        x = Tensor(x.builder, bench.measure(untilize))
 
     result = replace(result, memory=column.memory).tiled(row.cores * wanted * TILE, TILE)
     return ops.RearrangeOp(
@@ -152,10 +159,13 @@ def pool(row: ProfileRow, bench: Bench) -> SpecOp:
 
 def along_rows(row: ProfileRow, bench: Bench) -> SpecOp:
     first = row.inputs[0]
-    if first.memory == "l1_width_sharded":  # meshc has no such norm, so each core takes a slice.
+    is_split = first.memory == "l1_width_sharded"
+    if is_split:  # meshc has no such norm. Each core sums its slice, and then the slices' sums.
         slices = first.rows * row.cores, ceil_div(first.shape[-1], row.cores)
         first = replace(first, shape=slices, memory="l1_height_sharded")
     x, layouts = bench.place(first), [bench.layout(replace(first, format=row.result.format))]
+    if is_split:
+        x = Tensor(x.builder, bench.measure(ops.RmsNormOp(x.value, epsilon=0.0, layouts=layouts)))
     if row.op == "Softmax":
         return ops.SoftmaxOp(x.value, layouts=layouts)
 
@@ -254,8 +264,7 @@ def through_cores(row: ProfileRow, bench: Bench) -> SpecOp:
     else:
         source, result = source.as_column(result.tiles), result.as_column(result.tiles)
     x = bench.place(source)
-    chain = ops.Chain(inputs=1, steps=(ops.Step(function="add", arguments=(0, 0)),))
-    return ops.FusedOp([x.value], chain=chain, layouts=[bench.layout(result)])
+    return ops.FusedOp([x.value], chain=ONE_PASS, layouts=[bench.layout(result)])
 
 
 def split_heads(row: ProfileRow, bench: Bench) -> SpecOp:
@@ -266,12 +275,10 @@ def split_heads(row: ProfileRow, bench: Bench) -> SpecOp:
     return reshape(replace(row, result=result), bench)
 
 
-def join_heads(row: ProfileRow, bench: Bench) -> SpecOp:
-    first = row.inputs[0]
-    shape = prod(first.shape[:-2]), prod(first.shape[-2:])
-    return reshape(
-        replace(row, result=replace(first, shape=shape, memory="l1_width_sharded")), bench
-    )
+def copy_tiles(row: ProfileRow, bench: Bench) -> SpecOp:
+    """Whole tiles change places, and no kernel computes."""
+    source, result = (each.as_column(row.inputs[0].tiles) for each in (row.inputs[0], row.result))
+    return ops.ToLayoutOp(bench.place(source).value, layouts=[bench.layout(result)])
 
 
 BUILDERS: dict[str, Build] = {
@@ -290,11 +297,17 @@ BUILDERS: dict[str, Build] = {
         (transpose, "Transpose Permute"),
         (reshape, "Reshape"),
         (split_heads, "NLPCreateQKVHeadsDecode"),
-        (join_heads, "NLPConcatHeadsDecode"),
+        (copy_tiles, "NlpCreateHeads NlpCreateHeadsSegformer NLPConcatHeads"),
         (copy, "Reshard InterleavedToSharded ShardedToInterleaved"),
         (copy, "InterleavedToShardedPartial ShardedToInterleavedPartial"),
         (write_slice, "SliceWrite"),
     ]
     for name in names.split()
 }
-"""By the names of ttnn's ops. All others, such as slices and tilizing, go `through_cores`."""
+"""By the names of ttnn's ops. All others go `through_cores`."""
+
+COPIES = (
+    *("Slice", "PaddedSlice", "SliceWrite", "Concat", "Split", "Copy", "Move", "Typecast"),
+    *("Tilize", "TilizeWithValPadding", "Untilize", "UntilizeWithUnpadding", "PagedUpdateCache"),
+)
+"""The ops for which that is a fair likeness."""

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import prod
 
-from row_programs import FIDELITIES, FORMATS
+from row_programs import FIDELITIES, FORMATS, MEASURED, emit
+from xdsl.ir import SSAValue
 
 from meshc.cost.tiles import first_cores
 from meshc.frontends.common.dtypes import F32, DType
@@ -16,7 +17,7 @@ from meshc.ir.tile_layouts import DRAM, all_banks, core_count, even_shard
 from meshc.targets.tiles import TILE
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import DataFormat, Grid, MemorySpace, TensorMemoryLayout, TileLayout
-from meshc_dialects.support import ceil_div
+from meshc_dialects.support import SpecOp, ceil_div
 
 SHARDINGS = {str(case): case for case in TensorMemoryLayout}
 
@@ -69,6 +70,7 @@ class ProfileRow:
     cores: int
     fidelity: ops.MathFidelity
     has_fidelity: bool
+    has_shape: bool
 
     @classmethod
     def of(cls, row: Mapping[str, str], chip_cores: int) -> "ProfileRow":
@@ -89,6 +91,7 @@ class ProfileRow:
             cores=min(int(row.get("cores") or chip_cores), chip_cores),
             fidelity=FIDELITIES[fidelity or "exact"],
             has_fidelity=bool(fidelity),
+            has_shape=bool(row.get("in0_shape") or row.get("in1_shape")),
         )
 
     @property
@@ -123,6 +126,10 @@ class Bench:
             op = ops.ToMemoryConfigOp(self.builder.emit(op), layouts=[layout])
         pin(op)
         return Tensor(self.builder, self.builder.emit(op))
+
+    def measure(self, op: SpecOp) -> SSAValue:
+        """Adds an op whose time counts."""
+        return emit(self.builder.program, op, MEASURED)
 
     def layout(self, operand: Operand, cores: int = 0) -> TileLayout:
         space, _, kind = operand.memory.partition("_")
