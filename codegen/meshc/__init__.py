@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from meshc.decoding import Decoder, compile_decoder
     from meshc.execution import CompiledModel
     from meshc.explore.sweeping import sweep
+    from meshc.explore.tuning import Tuning, tune
     from meshc.tracer import Mesh, MeshArray, Placeholder, jit, open_mesh
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "MeshArray",
     "MeshcError",
     "Placeholder",
+    "Tuning",
     "compile",
     "compile_decoder",
     "jit",
@@ -27,6 +29,7 @@ __all__ = [
     "open_mesh",
     "ops",
     "sweep",
+    "tune",
 ]
 
 # The compiler is imported when it is first used, so that `meshc --help` is instant.
@@ -36,11 +39,13 @@ _HOMES = {
     "Mesh": "meshc.tracer",
     "MeshArray": "meshc.tracer",
     "Placeholder": "meshc.tracer",
+    "Tuning": "meshc.explore.tuning",
     "compile": "meshc.api",
     "compile_decoder": "meshc.decoding",
     "jit": "meshc.tracer",
     "open_mesh": "meshc.tracer",
     "sweep": "meshc.explore.sweeping",
+    "tune": "meshc.explore.tuning",
 }
 
 

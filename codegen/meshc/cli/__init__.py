@@ -12,7 +12,20 @@ from typing import Any, NoReturn
 
 import click
 
-from meshc.cli import check, compile, demo, gen, generate, mma, opt, report, run, sweep, targets
+from meshc.cli import (
+    check,
+    compile,
+    demo,
+    gen,
+    generate,
+    mma,
+    opt,
+    report,
+    run,
+    sweep,
+    targets,
+    tune,
+)
 from meshc.errors import InternalError, MeshcError, Note
 from meshc.file_claims import claiming_files
 
@@ -92,7 +105,20 @@ def _exit_for_signal(number: int) -> NoReturn:
     cls=_Commands,
     commands=[
         module.command
-        for module in (check, compile, demo, gen, generate, mma, opt, report, run, sweep, targets)
+        for module in (
+            check,
+            compile,
+            demo,
+            gen,
+            generate,
+            mma,
+            opt,
+            report,
+            run,
+            sweep,
+            targets,
+            tune,
+        )
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

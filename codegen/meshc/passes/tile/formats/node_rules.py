@@ -2,27 +2,19 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from typing import NoReturn
 
 from xdsl.ir import SSAValue
 
 from meshc.errors import MeshcError, Note, did_you_mean, printable
-from meshc.ir.function import Function, walk
 from meshc.ir.program import Program
-from meshc.ir.recipes import dependencies, is_recipe
-from meshc.ir.scopes import scope_of
-from meshc.passes.tile.formats.patterns import Pattern, path_of
+from meshc.passes.tile.formats.node_names import Subject, subjects_by_path
+from meshc.passes.tile.formats.patterns import Pattern
 from meshc.passes.tile.formats.roles import Roles
 from meshc.precision import Precision, Settings
-from meshc_dialects import meshc as ops
 from meshc_dialects.support import SpecOp
-
-_Subject = SpecOp | SSAValue
-"""An op, or a constant or state."""
-
-_Names = dict[str, list[_Subject]]
 
 
 class NodeRules:
@@ -34,12 +26,12 @@ class NodeRules:
 
     def __init__(self, program: Program, precision: Precision, roles: Roles) -> None:
         self._precision, self._roles = precision, roles
-        self._matched: dict[_Subject, set[int]] = defaultdict(set)
+        self._matched: dict[Subject, set[int]] = defaultdict(set)
         self._combined = cache(self._combine)
         if precision.nodes:
             self._match(program)
 
-    def of(self, *subjects: _Subject) -> Settings:
+    def of(self, *subjects: Subject) -> Settings:
         """The settings of an op. Of several, the one with the later pattern wins."""
         return self._combined(frozenset(self._rules(subjects)))
 
@@ -58,14 +50,14 @@ class NodeRules:
             return
 
         products = [op for op in sequence if "fidelity" in op.attribute_values()]
-        multiplying = self._rules(x for op in products for x in (op, *self._weights_of(op)))
+        multiplying = self._rules(
+            [*products, *(x for op in products for x in self._weights_of(op))]
+        )
         states = set(roles.state_of.values())
-        constants = roles.readers.keys() - states
-        effective = {
-            "activations": set(range(len(precision.nodes))),
-            "weights": self._rules(x for each in constants for x in (each, *roles.readers[each])),
-            "state": self._rules(x for each in states for x in (each, *roles.readers[each])),
-        }
+        effective = {"activations": set(range(len(precision.nodes)))}
+        for key, values in (("weights", roles.readers.keys() - states), ("state", states)):
+            effective[key] = self._rules([*values, *(x for v in values for x in roles.readers[v])])
+
         for index, rule in enumerate(precision.nodes):
             if not any(index in effective.get(key, multiplying) for key in rule.settings.given()):
                 keys = " or ".join(rule.settings.given())
@@ -82,7 +74,7 @@ class NodeRules:
         position = self._roles.weight_operand.get(op)
         return () if position is None else self._roles.constants_in(op.operands[position])
 
-    def _rules(self, subjects: Iterable[_Subject]) -> set[int]:
+    def _rules(self, subjects: Iterable[Subject]) -> set[int]:
         return {index for subject in subjects for index in self._matched.get(subject, ())}
 
     def _combine(self, indices: frozenset[int]) -> Settings:
@@ -92,16 +84,7 @@ class NodeRules:
         return settings
 
     def _match(self, program: Program) -> None:
-        fused: dict[str, list[str]] = defaultdict(list)
-        for node, heir in program.merged_nodes.items():
-            fused[heir].append(node)
-
-        names: dict[str | None, _Names] = defaultdict(lambda: defaultdict(list))
-        for function in program.functions:
-            for name, subject in self._names_in(function, fused):
-                for scope in (function.name, None):
-                    names[scope][path_of(name)].append(subject)
-
+        names = subjects_by_path(program, self._roles)
         functions = [function.name for function in program.functions]
         for index, rule in enumerate(self._precision.nodes):
             pattern = Pattern.read(rule.pattern, functions)
@@ -120,46 +103,6 @@ class NodeRules:
                 "node of this model; write a file for the names that `meshc report` lists, or use "
                 "--dtype, --weights and --fidelity"
             )
-
-    def _names_in(
-        self, function: Function, fused: dict[str, list[str]]
-    ) -> Iterator[tuple[str, _Subject]]:
-        stored: dict[SSAValue, None] = {}
-        for op in walk(function.block):
-            if isinstance(op, ops.WeightOp | ops.StateOp) or any(map(is_recipe, op.results)):
-                continue
-            for node in (op.node, *fused.get(op.node, ())):
-                yield node, op
-                if not path_of(node).startswith(
-                    scope := path_of(".".join(scope_of(node, function)))
-                ):
-                    yield scope + node, op
-            operands = (self._roles.state_of.get(each, each) for each in op.operands)
-            stored |= dict.fromkeys(x for x in operands if _is_stored(x))
-
-        for value in stored:
-            if isinstance(value.owner, ops.StateOp):
-                yield value.owner.symbol, value
-            yield from ((op.node, value) for op in dependencies(value) if op.node)
-
-        for port, value in function.inputs.items():
-            users = [op for use in value.uses if _is_transfer(op := use.operation)]
-            yield from (
-                (n, each) for n in (port, function.node_of(port)) for each in [value, *users]
-            )
-        for port, value in function.outputs.items():
-            while isinstance(value.owner, SpecOp) and _is_transfer(value.owner):
-                value = value.owner.operands[0]
-            subject = value.owner if isinstance(value.owner, SpecOp) else value
-            yield from ((name, subject) for name in (port, function.node_of(port)))
-
-
-def _is_stored(value: SSAValue) -> bool:
-    return isinstance(value.owner, ops.WeightOp | ops.StateOp) or is_recipe(value)
-
-
-def _is_transfer(op: object) -> bool:
-    return isinstance(op, ops.ToLayoutOp | ops.MeshShardOp)
 
 
 def _refuse(subject: str, pattern: Pattern, paths: Iterable[str], functions: list[str]) -> NoReturn:
