@@ -142,3 +142,16 @@ def test_every_chip_gets_an_input_of_the_declared_shape(axis, chips, tmp_path):
 def test_a_bad_mesh_is_refused(text, message, tmp_path):
     with pytest.raises(MeshcError, match=message):
         meshc.compile(saved(tmp_path, text), target="t3000")
+
+
+def test_each_chip_keeps_a_cache_of_its_own(tmp_path):
+    caches, new = floats(2, 1, 1, 4, 8), floats(2, 1, 1, 3, 8)
+    op = generic("ttir.fill_cache", "batch_offset = 0 : i32", [caches[0], new[0]], [])
+    text = on_mesh(function(op, [caches[0], new[0]], []), "1x2")
+    samples = {"arg0": caches, "arg1": new}
+    program = meshc.compile(saved(tmp_path, text), target="n300", inputs=samples)
+
+    program.state["arg0"] = caches
+    assert program(new) == {}
+    caches[..., :3, :] = new
+    np.testing.assert_array_equal(program.state["arg0"], caches)
