@@ -886,15 +886,16 @@ dialects:
 
       mover_ns:
         summary: >-
-          The time of one of a core's data movers. Half of the buffers are in flight at once, unless
-          nothing is computed, and tiles go straight to their places.
+          The time of one of a core's data movers. Half of the buffers are in flight at once. A plain
+          copy waits less often, since its tiles go straight to their places.
         vectorised: true
         parameters: {chip: Chip, load: Load}
         returns: float
         let:
           issuing: load.transfers * chip.timing.transfer_cycles
           carrying: load.transfer_bytes / chip.timing.transfer_bytes_per_cycle
-          round_trips: computes(load) * 2.0 * load.transfer_bytes / max(load.buffer_bytes, 1)
+          waits: max(computes(load) * 1.0, chip.timing.copy_wait_share)
+          round_trips: waits * 2.0 * load.transfer_bytes / max(load.buffer_bytes, 1)
         value: (issuing + carrying + round_trips * chip.timing.latency_cycles) / chip.clock_ghz
 
       noc_link_ns:
@@ -1519,6 +1520,8 @@ dialects:
           matrix_startup_ns:
             {type: float, default: 0.0, summary: Setting up the multicasts of a product as well.}
           latency_cycles: {type: float, default: 0.0, summary: The round trip of a transfer.}
+          copy_wait_share:
+            {type: float, default: 0.0, summary: The share of round trips that a plain copy waits for.}
           noc_efficiency:
             {type: float, default: 1.0, summary: The share of a link's rate that transfers reach.}
           functions: {type: FunctionCycles, default: {}}
@@ -1531,7 +1534,8 @@ dialects:
           - require: >-
               all(cost >= 0.0 for cost in [launch_ns, product_cycles, transfer_cycles, chunk_bytes,
                                            startup_ns, compute_startup_ns, matrix_startup_ns,
-                                           latency_cycles, call_ns, dispatch_ns, token_ns])
+                                           latency_cycles, copy_wait_share, call_ns, dispatch_ns,
+                                           token_ns])
             message: a time or a size cannot be negative
           - require: >-
               all(amount > 0.0 for amount in [phase_cycles, vector_pass_cycles, local_reads_per_cycle,

@@ -18,7 +18,7 @@ Constants = Mapping[str, float]
 """By their keys under `timing`, such as "startup_ns" or "gather.setup_ns"."""
 
 VECTOR_GUESS = {
-    "vector_pass_cycles": 60.0,
+    "vector_pass_cycles": 75.0,
     "functions.select": 200.0,
     "functions.divide": 500.0,
     "functions.trig": 1500.0,
@@ -36,6 +36,7 @@ CHIP_GUESS = {
     "transfer_cycles": 30.0,
     "transfer_bytes_per_cycle": 30.0,
     "latency_cycles": 500.0,
+    "copy_wait_share": 0.3,
     "overlap": 0.8,
     "noc_efficiency": 0.9,
     "dram_read_efficiency": 0.9,
@@ -150,7 +151,7 @@ def fit(samples: Sequence[Sample], chip: Chip, guess: Constants) -> dict[str, fl
     """Minimises the relative errors. It works on logarithms, so every constant stays positive."""
     samples = [each for each in samples if each.ops[0].kind != "other"]
     start, estimates = np.log(list(guess.values())), estimator(samples)
-    limits = [0 if key.endswith(("efficiency", "overlap")) else np.inf for key in guess]
+    limits = [0 if key.endswith(("efficiency", "overlap", "share")) else np.inf for key in guess]
     measured = np.array([each.measured_ns for each in samples])
     noise = np.array([NOISE[each.rows] for each in samples])
 
@@ -162,11 +163,13 @@ def fit(samples: Sequence[Sample], chip: Chip, guess: Constants) -> dict[str, fl
         return np.concatenate([np.log(ratios) / noise, ANCHOR * (point - start)])
 
     # Many profiled ops are far from tuned, whereas a collective's large error is the model's own.
-    loss = "soft_l1" if isinstance(samples[0].case, Collective) else "cauchy"
-    best = least_squares(
-        residuals, start, bounds=(-np.inf, limits), loss=loss, ftol=1e-5, diff_step=1e-4
-    )
-    return {key: float(f"{value:.3g}") for key, value in constants_at(best.x).items()}
+    # The loss that ignores outliers has local minima, so it starts from the other's answer.
+    best = start
+    for loss in ("soft_l1",) if isinstance(samples[0].case, Collective) else ("soft_l1", "cauchy"):
+        best = least_squares(
+            residuals, best, bounds=(-np.inf, limits), loss=loss, ftol=1e-5, diff_step=1e-4
+        ).x
+    return {key: float(f"{value:.3g}") for key, value in constants_at(best).items()}
 
 
 def held_out_estimates(samples: Sequence[Sample], chip: Chip, guess: Constants) -> np.ndarray:
@@ -208,8 +211,8 @@ def calibrate_chips(samples: Sequence[Sample]) -> tuple[dict[str, Constants], li
     return {family: own | errors for family, own in constants.items()}, _validations(judged)
 
 
-def likely_error(ratios: Sequence[float]) -> float:
-    spread = np.quantile(abs(np.log(ratios)), LIKELY)
+def likely_error(ratios: Sequence[float], share: float = LIKELY) -> float:
+    spread = np.quantile(abs(np.log(ratios)), share)
     return round(float(np.expm1(spread)), 2)
 
 
@@ -219,7 +222,11 @@ def _likely_errors(judged: Sequence[tuple[str, Sample, float]]) -> Constants:
     for _, sample, estimate in judged:
         if sample.rows == "ops":
             ratios.setdefault(sample.ops[0].kind, []).append(estimate / sample.measured_ns)
-    return {f"errors.{kind}": likely_error(own) for kind, own in ratios.items()}
+    errors = {f"errors.{kind}": likely_error(own) for kind, own in ratios.items()}
+
+    # An op that no row is like is taken to be as far off as the worst tenth of those rows.
+    known = [ratio for kind, own in ratios.items() if kind != "other" for ratio in own]
+    return errors | {"errors.other": likely_error(known, 0.9)} if known else {}
 
 
 def _validations(judged: Sequence[tuple[str, Sample, float]]) -> list[Validation]:

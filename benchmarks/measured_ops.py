@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from measured_kernels import ARCHITECTURES, Collective, Row
-from profile_ops import BUILDERS, COPIES, Build, through_cores
+from profile_ops import BUILDERS, COPIES, PLAIN_COPIES, Build, through_cores
 from profile_rows import Bench, ProfileRow
 from row_programs import MEASURED, TOPOLOGIES, Counted, costs_of, dry_run, emit, with_grid
 
@@ -87,6 +87,8 @@ class ProfiledOp:
         else:
             if row.op == "Halo":
                 counted[-1] = _within_core(row, counted[-1])
+            if row.op in PLAIN_COPIES and not row.inputs[0].is_row_major:
+                counted = [_without_computing(each) for each in counted]
             if row.has_shape and (row.op in BUILDERS or row.op in COPIES) and row.op != "GroupNorm":
                 kind = "movement" if row.op in (*COPIES, "Halo") else counted[-1].kind
                 return [replace(each, kind=kind) for each in counted]
@@ -128,7 +130,12 @@ class ProfiledOp:
 def _within_core(row: ProfileRow, op: Counted) -> Counted:
     """No meshc op copies within a core. Such bytes leave by the core's link, and nothing computes."""
     size = row.result.tiles * ops.tile_bytes(ElementType.f32, row.result.format) // row.cores
-    return replace(op, load=replace(op.load, vector_passes=0, link_bytes=max(op.load.link_bytes, size)))
+    load = replace(op.load, link_bytes=max(op.load.link_bytes, size))
+    return _without_computing(replace(op, load=load))
+
+
+def _without_computing(op: Counted) -> Counted:
+    return replace(op, load=replace(op.load, vector_passes=0), functions=())
 
 
 def _collective(arch: str, kind: str, row: ProfileRow) -> Collective:

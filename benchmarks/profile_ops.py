@@ -306,8 +306,11 @@ BUILDERS: dict[str, Build] = {
 }
 """By the names of ttnn's ops. All others go `through_cores`."""
 
+PLAIN_COPIES = ("Slice", "Concat", "Split", "Copy", "Move")
+"""Of tiles, these need no compute kernel."""
+
 COPIES = (
-    *("Slice", "PaddedSlice", "SliceWrite", "Concat", "Split", "Copy", "Move", "Typecast"),
+    *(*PLAIN_COPIES, "PaddedSlice", "SliceWrite", "Typecast"),
     *("Tilize", "TilizeWithValPadding", "Untilize", "UntilizeWithUnpadding", "PagedUpdateCache"),
 )
-"""The ops for which that is a fair likeness."""
+"""The ops of which `through_cores` is a fair likeness."""

@@ -46,29 +46,30 @@ chip:
     download_efficiency: 0.25
 
     # Fitted by benchmarks/fit_time_model.py to published matmuls and to ops profiled in 2025 and 2026.
-    startup_ns: 290
-    compute_startup_ns: 300
-    matrix_startup_ns: 6300
-    call_ns: 300
-    product_cycles: 1.75
-    unpack_bytes_per_cycle: 175
-    vector_pass_cycles: 80
-    transfer_cycles: 48
-    transfer_bytes_per_cycle: 163
-    latency_cycles: 573
-    overlap: 0.98
-    noc_efficiency: 0.9
-    dram_read_efficiency: 0.7
-    dram_write_efficiency: 0.53
+    startup_ns: 311
+    compute_startup_ns: 260
+    matrix_startup_ns: 6020
+    call_ns: 443
+    product_cycles: 1.9
+    unpack_bytes_per_cycle: 169
+    vector_pass_cycles: 95.9
+    transfer_cycles: 53.4
+    transfer_bytes_per_cycle: 141
+    latency_cycles: 558
+    copy_wait_share: 0.122
+    overlap: 0.973
+    noc_efficiency: 0.906
+    dram_read_efficiency: 0.685
+    dram_write_efficiency: 0.54
     functions:                # cycles for a tile
-      select: 170
-      divide: 330
+      select: 159
+      divide: 313
       exp: 1610
       erf: 1500
-      trig: 1620
+      trig: 1630
       softmax: 1010
-      row_statistics: 6500
-      tilize: 61
+      row_statistics: 2270
+      tilize: 59.3
       sqrt: 660               # no row has these two: taken as two divisions, and as exp
       log: 1610
 
@@ -78,34 +79,34 @@ chip:
 
     # From the errors that the same script finds.
     errors:
-      matmul: 0.3
-      conv: 0.3
-      attention: 0.3
-      norm: 0.3
-      elementwise: 0.3
-      movement: 0.3
-      collective: 0.3
-      other: 1
+      matmul: 0.4
+      conv: 0.38
+      attention: 0.23
+      norm: 1.21
+      elementwise: 0.28
+      movement: 0.48
+      collective: 0.43
+      other: 1.76
       host: 0.3
 
     # Fitted to published collectives by the same script.
-    chunk_bytes: 52100
+    chunk_bytes: 51500
     gather:
       setup_ns: 2710
-      step_ns: 1390
-      pair_efficiency: 0.933
-      line_efficiency: 0.95
+      step_ns: 1410
+      pair_efficiency: 0.932
+      line_efficiency: 0.947
       ring_efficiency: 0.919
     reduce:
-      setup_ns: 2990
+      setup_ns: 3050
       step_ns: 2220
-      pair_efficiency: 0.722
-      line_efficiency: 0.768
-      ring_efficiency: 0.803
+      pair_efficiency: 0.723
+      line_efficiency: 0.769
+      ring_efficiency: 0.802
     exchange:
-      setup_ns: 1400
-      step_ns: 838
-      pair_efficiency: 0.605
+      setup_ns: 1420
+      step_ns: 845
+      pair_efficiency: 0.606
       line_efficiency: 0.958
       ring_efficiency: 0.685
 

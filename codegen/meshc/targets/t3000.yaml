@@ -47,29 +47,30 @@ chip:
     download_efficiency: 0.25
 
     # Fitted by benchmarks/fit_time_model.py to published matmuls and to ops profiled in 2025 and 2026.
-    startup_ns: 650
-    compute_startup_ns: 1100
-    matrix_startup_ns: 1700
-    call_ns: 2650
-    product_cycles: 3.64
-    unpack_bytes_per_cycle: 86.8
-    vector_pass_cycles: 80
-    transfer_cycles: 21
-    transfer_bytes_per_cycle: 17.3
-    latency_cycles: 266
-    overlap: 0.73
-    noc_efficiency: 0.9
-    dram_read_efficiency: 0.91
-    dram_write_efficiency: 0.48
+    startup_ns: 627
+    compute_startup_ns: 1440
+    matrix_startup_ns: 940
+    call_ns: 2660
+    product_cycles: 3.36
+    unpack_bytes_per_cycle: 88.7
+    vector_pass_cycles: 95.9
+    transfer_cycles: 13.9
+    transfer_bytes_per_cycle: 17.6
+    latency_cycles: 474
+    copy_wait_share: 0.453
+    overlap: 0.659
+    noc_efficiency: 1
+    dram_read_efficiency: 0.895
+    dram_write_efficiency: 0.501
     functions:                # cycles for a tile
-      select: 170
-      divide: 330
-      exp: 2000
-      erf: 1500
-      trig: 1620
+      select: 159
+      divide: 313
+      exp: 1990
+      erf: 1420
+      trig: 1630
       softmax: 1010
-      row_statistics: 7300
-      tilize: 61
+      row_statistics: 2890
+      tilize: 152
       sqrt: 660               # no row has these two: taken as two divisions, and as exp
       log: 2000
 
@@ -79,34 +80,34 @@ chip:
 
     # From the errors that the same script finds.
     errors:
-      matmul: 0.3
-      conv: 0.3
-      attention: 0.3
-      norm: 0.3
-      elementwise: 0.3
-      movement: 0.3
-      collective: 0.3
-      other: 1
+      matmul: 0.4
+      conv: 0.38
+      attention: 0.23
+      norm: 1.21
+      elementwise: 0.28
+      movement: 0.48
+      collective: 0.43
+      other: 1.76
       host: 0.3
 
     # Fitted to published collectives by the same script.
     chunk_bytes: 20500
     gather:
-      setup_ns: 4090
+      setup_ns: 4040
       step_ns: 1650
       pair_efficiency: 0.512
       line_efficiency: 0.946
       ring_efficiency: 0.82
     reduce:
-      setup_ns: 3750
-      step_ns: 2460
+      setup_ns: 3690
+      step_ns: 2490
       pair_efficiency: 0.692
       line_efficiency: 0.834
       ring_efficiency: 0.661
     exchange:
-      setup_ns: 1670
-      step_ns: 1390
-      pair_efficiency: 0.51
+      setup_ns: 1880
+      step_ns: 1330
+      pair_efficiency: 0.511
       line_efficiency: 0.851
       ring_efficiency: 0.66
 

@@ -860,6 +860,7 @@ Timing Timing::make(
     double compute_startup_ns,
     double matrix_startup_ns,
     double latency_cycles,
+    double copy_wait_share,
     double noc_efficiency,
     const FunctionCycles& functions,
     double call_ns,
@@ -889,6 +890,7 @@ Timing Timing::make(
       compute_startup_ns,
       matrix_startup_ns,
       latency_cycles,
+      copy_wait_share,
       noc_efficiency,
       functions,
       call_ns,
@@ -922,6 +924,7 @@ bool operator==(const Timing& left, const Timing& right) {
          spec::identical(left.compute_startup_ns, right.compute_startup_ns) &&
          spec::identical(left.matrix_startup_ns, right.matrix_startup_ns) &&
          spec::identical(left.latency_cycles, right.latency_cycles) &&
+         spec::identical(left.copy_wait_share, right.copy_wait_share) &&
          spec::identical(left.noc_efficiency, right.noc_efficiency) &&
          spec::identical(left.functions, right.functions) &&
          spec::identical(left.call_ns, right.call_ns) &&
@@ -954,6 +957,7 @@ std::string to_string(const Timing& self) {
   members.add("compute_startup_ns", self.compute_startup_ns, 0.0);
   members.add("matrix_startup_ns", self.matrix_startup_ns, 0.0);
   members.add("latency_cycles", self.latency_cycles, 0.0);
+  members.add("copy_wait_share", self.copy_wait_share, 0.0);
   members.add("noc_efficiency", self.noc_efficiency, 1.0);
   members.add("functions", self.functions, FunctionCycles{});
   members.add("call_ns", self.call_ns, 0.0);
@@ -980,6 +984,7 @@ void verify(const Timing& self) {
               self.compute_startup_ns,
               self.matrix_startup_ns,
               self.latency_cycles,
+              self.copy_wait_share,
               self.call_ns,
               self.dispatch_ns,
               self.token_ns},
@@ -2205,9 +2210,10 @@ double mover_ns(const Chip& chip, const Load& load) {
   const double issuing = static_cast<double>(load.transfers) * chip.timing.transfer_cycles;
   const double carrying =
       spec::divide(static_cast<double>(load.transfer_bytes), chip.timing.transfer_bytes_per_cycle);
+  const double waits = std::max<double>(computes(load) * 1.0, chip.timing.copy_wait_share);
   const double round_trips =
       spec::divide(
-          computes(load) * 2.0 * static_cast<double>(load.transfer_bytes),
+          waits * 2.0 * static_cast<double>(load.transfer_bytes),
           static_cast<double>(std::max<Int>(load.buffer_bytes, 1)));
   return spec::divide(
       issuing + carrying + round_trips * chip.timing.latency_cycles, chip.clock_ghz);

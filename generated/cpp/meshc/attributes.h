@@ -527,6 +527,9 @@ struct Timing {
   /// The round trip of a transfer.
   double latency_cycles = 0.0;
 
+  /// The share of round trips that a plain copy waits for.
+  double copy_wait_share = 0.0;
+
   /// The share of a link's rate that transfers reach.
   double noc_efficiency = 1.0;
 
@@ -566,6 +569,7 @@ struct Timing {
       double compute_startup_ns = 0.0,
       double matrix_startup_ns = 0.0,
       double latency_cycles = 0.0,
+      double copy_wait_share = 0.0,
       double noc_efficiency = 1.0,
       const FunctionCycles& functions = FunctionCycles{},
       double call_ns = 0.0,
@@ -1200,8 +1204,8 @@ double unpack_cycles(const Timing& timing, const Load& load);
 /// The time of a core's matrix and vector units.
 double compute_ns(const Chip& chip, const Load& load);
 
-/// The time of one of a core's data movers. Half of the buffers are in flight at once, unless
-/// nothing is computed, and tiles go straight to their places.
+/// The time of one of a core's data movers. Half of the buffers are in flight at once. A plain
+/// copy waits less often, since its tiles go straight to their places.
 double mover_ns(const Chip& chip, const Load& load);
 
 /// The time that bytes take on one link of the NoC.

@@ -225,6 +225,7 @@ void read_field(const Field& field, ::meshc::Timing& value) {
   value.compute_startup_ns = table.get<double>("compute_startup_ns", 0.0);
   value.matrix_startup_ns = table.get<double>("matrix_startup_ns", 0.0);
   value.latency_cycles = table.get<double>("latency_cycles", 0.0);
+  value.copy_wait_share = table.get<double>("copy_wait_share", 0.0);
   value.noc_efficiency = table.get<double>("noc_efficiency", 1.0);
   value.functions = table.get<FunctionCycles>("functions", FunctionCycles{});
   value.call_ns = table.get<double>("call_ns", 0.0);

@@ -644,13 +644,14 @@ def compute_ns(chip: Chip, load: Load) -> Any:
 
 @guarded
 def mover_ns(chip: Chip, load: Load) -> Any:
-    """The time of one of a core's data movers. Half of the buffers are in flight at once,
-    unless nothing is computed, and tiles go straight to their places.
+    """The time of one of a core's data movers. Half of the buffers are in flight at once. A
+    plain copy waits less often, since its tiles go straight to their places.
     """
     issuing = numerics.float_each(load.transfers) * chip.timing.transfer_cycles
     carrying = numerics.float_each(load.transfer_bytes) / chip.timing.transfer_bytes_per_cycle
+    waits = numerics.max_each(computes(load) * 1.0, chip.timing.copy_wait_share)
     round_trips = (
-        (computes(load) * 2.0 * numerics.float_each(load.transfer_bytes))
+        (waits * 2.0 * numerics.float_each(load.transfer_bytes))
         / numerics.float_each(numerics.max_each(load.buffer_bytes, 1))
     )
     return (issuing + carrying + round_trips * chip.timing.latency_cycles) / chip.clock_ghz
@@ -2447,6 +2448,9 @@ class Timing(Record):
     latency_cycles: float = 0.0
     """The round trip of a transfer."""
 
+    copy_wait_share: float = 0.0
+    """The share of round trips that a plain copy waits for."""
+
     noc_efficiency: float = 1.0
     """The share of a link's rate that transfers reach."""
 
@@ -2486,6 +2490,7 @@ class Timing(Record):
         FLOAT,
         FLOAT,
         FLOAT,
+        FLOAT,
         RecordOf(FunctionCycles),
         FLOAT,
         FLOAT,
@@ -2506,6 +2511,7 @@ class Timing(Record):
                 self.compute_startup_ns,
                 self.matrix_startup_ns,
                 self.latency_cycles,
+                self.copy_wait_share,
                 self.call_ns,
                 self.dispatch_ns,
                 self.token_ns,

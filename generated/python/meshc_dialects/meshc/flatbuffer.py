@@ -191,6 +191,7 @@ TIMING = forms.Table(
     compute_startup_ns=forms.FLOAT,
     matrix_startup_ns=forms.FLOAT,
     latency_cycles=forms.FLOAT,
+    copy_wait_share=forms.FLOAT,
     noc_efficiency=forms.FLOAT,
     functions=FUNCTION_CYCLES,
     call_ns=forms.FLOAT,
