@@ -9,6 +9,7 @@ from meshc.passes.graph.folding import FoldConstants
 from meshc.passes.graph.fusion import FuseElementwise, FuseEpilogues
 from meshc.passes.graph.hoisting import HoistMovement
 from meshc.passes.graph.merging import MergeMovement
+from meshc.passes.graph.quantised import WidenQuantisedProducts
 from meshc.passes.graph.recognition import Recognise
 from meshc.passes.graph.regions import IsolateRegions
 from meshc.passes.graph.simplify import Simplify
@@ -37,6 +38,7 @@ __all__ = [
     "SinkMovement",
     "SpecialiseAttention",
     "TrimResults",
+    "WidenQuantisedProducts",
 ]
 
 GRAPH_PASSES: tuple[Pass, ...] = (
@@ -61,6 +63,7 @@ GRAPH_PASSES: tuple[Pass, ...] = (
     MergeMovement(),
     # Fusion comes last, because no rule looks inside a chain.
     FoldAffine(),
+    WidenQuantisedProducts(),
     FoldConstants(),
     FuseElementwise(),
     FuseEpilogues(),

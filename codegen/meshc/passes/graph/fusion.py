@@ -12,7 +12,7 @@ from meshc.ir.program import Program
 from meshc.ir.recipes import is_recipe
 from meshc.passes.graph.chain_builder import ChainBuilder, is_fusible
 from meshc.passes.graph.contractions import Contraction, altered
-from meshc.passes.graph.matching import element_of, shape_of, size_of
+from meshc.passes.graph.matching import either_order, element_of, shape_of, size_of, sole_producer
 from meshc.passes.graph.rewriting import prepare, supersede
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import ElementType, SpecOp
@@ -63,11 +63,21 @@ class FuseEpilogues(Pass):
 
             builder = ChainBuilder()
             builder.start_from(host.result, host.epilogue, host.extras)
+            for scaling in filter(None, map(_scaled_constant, op.operands)):
+                builder.add(scaling)
             builder.add(op)
             if builder.fits:
                 fused = altered(host, extras=builder.inputs[1:], epilogue=builder.chain())
                 positions[fused] = positions[op]
                 _replace(program, op, fused)
+
+
+def _scaled_constant(value: SSAValue) -> SpecOp | None:
+    """A number times a constant, as a quantised product's scales are, is not worth a launch."""
+    op = sole_producer(value, ops.MulOp)
+    if op is None or not is_fusible(op):
+        return None
+    return op if any(size_of(x) == 1 and is_recipe(y) for x, y in either_order(op)) else None
 
 
 def _positions(program: Program) -> dict[Operation, int]:
