@@ -1,0 +1,62 @@
+"""A model that amplifies rounding is judged by its nodes, and no other model is."""
+
+from itertools import pairwise
+
+import onnx
+import pytest
+
+from meshc.frontends.onnx.lowerings import LOWERINGS
+from support.models import make_model, node, random_floats
+from support.programs import meshc
+
+
+def save(folder, nodes, weights):
+    path = folder / "model.onnx"
+    onnx.save(make_model(nodes, {"x": ("f4", [16, 64])}, ["y"], weights), path)
+    return path
+
+
+@pytest.fixture
+def chaotic(tmp_path):
+    """Each layer multiplies an error by about five."""
+    names = ["x", *(f"h{layer}" for layer in range(7)), "y"]
+    nodes = []
+    for before, after in pairwise(names):
+        nodes += [
+            node("MatMul", [before, "w"], f"{after}.sum"),
+            node("Sin", [f"{after}.sum"], after),
+        ]
+    return save(tmp_path, nodes, {"w": random_floats(64, 64, scale=1.5)})
+
+
+def test_amplified_rounding_is_no_mismatch(chaotic):
+    result = meshc("check", chaotic, "-O1")
+    assert result.exit_code == 0, result.output
+    assert "amplifies rounding" in result.stdout and "Every node matches" in result.stdout
+
+
+def test_a_faulty_node_of_such_a_model_is_still_found(chaotic, monkeypatch):
+    sound = LOWERINGS["", "Sin"]
+    faulty = lambda node: sound(node) * (1.01 if node.name == "h3" else 1)  # noqa: E731
+    monkeypatch.setitem(LOWERINGS, ("", "Sin"), faulty)
+
+    result = meshc("check", chaotic, "-O1")
+    assert result.exit_code == 1 and "The first node that departs is h3" in result.stdout
+
+
+def test_small_errors_that_add_up_in_a_calm_model_are_a_mismatch(tmp_path, monkeypatch):
+    names = ["x", *(f"h{layer}" for layer in range(7)), "y"]
+    nodes = [node("MatMul", [a, "w"], b) for a, b in pairwise(names)]
+    path = save(tmp_path, nodes, {"w": random_floats(64, 64, scale=0.2)})
+    sound = LOWERINGS["", "MatMul"]
+    monkeypatch.setitem(LOWERINGS, ("", "MatMul"), lambda node: sound(node) * 1.00005)
+
+    result = meshc("check", path, "-O1")
+    assert result.exit_code == 1 and "No single node departs" in result.stdout
+
+
+@pytest.mark.filterwarnings("ignore:the model's random numbers")
+def test_the_reference_gets_the_same_random_numbers(tmp_path):
+    nodes = [node("RandomNormalLike", ["x"], "noise"), node("Add", ["x", "noise"], "y")]
+    result = meshc("check", save(tmp_path, nodes, {}), "-O1")
+    assert result.exit_code == 0 and "Every output matches" in result.stdout
