@@ -1,6 +1,7 @@
 """The product that picks its weights by index."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -120,7 +121,7 @@ class ExpertMatmul(Rule[ops.ExpertMatmulOp], Positioned):
         if self.op.first is not None:
             first = emit(ops.AddOp(operands[-1], first))
 
-        attributes = self.op.attribute_values() | {"experts": self.routing.experts}
+        attributes: dict[str, Any] = self.op.attribute_values() | {"experts": self.routing.experts}
         piece = ops.ExpertMatmulOp(a, b, indices, shares, first, **attributes)
         return piece, emit(piece)
 

@@ -10,7 +10,7 @@ def expert_product(
     x: Tensor, weights: Tensor, chosen: Tensor, shares: Tensor | None = None, name: str = ""
 ) -> Tensor:
     """A row for each element of `chosen`, or with `shares` their weighted sum for each row."""
-    op = ops.ExpertMatmulOp(x.value, weights.value, chosen.value, shares and shares.value)
+    op = ops.ExpertMatmulOp(x.value, weights.value, chosen.value, shares.value if shares else None)
     op.node = name
     return x.emit(op)
 

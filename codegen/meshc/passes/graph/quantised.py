@@ -115,7 +115,7 @@ def _times(value: SSAValue, factor: float, builder: Builder) -> SSAValue:
 def _before_cast(value: SSAValue) -> SSAValue | None:
     """The floats behind 8-bit integers, if they were rounded and saturated before their cast."""
     cast = producer(value, ops.CastOp)
-    choice = cast and producer(cast.input, ops.WhereOp)
+    choice = producer(cast.input, ops.WhereOp) if cast else None
     if choice is None or element_of(choice.result) != _F32:
         return None
 
