@@ -92,11 +92,21 @@ def _paragraphs(verdict: Verdict, seed: int) -> Iterator[str]:
     seeded = f", with seed {seed} for {', '.join(verdict.seeded)}" if verdict.seeded else ""
     yield f"Compared with {verdict.reference}{seeded}"
 
-    rows = [(name, *_figures(each), _mark(each)) for name, each in verdict.outputs.items()]
+    rows = [
+        (name, *_figures(each), "amplified" if name in verdict.noise else _mark(each))
+        for name, each in verdict.outputs.items()
+    ]
     yield _table([("output", *_MEASURES, ""), *rows])
 
     if verdict.ranking:
         yield from _ranking(verdict)
+
+    if verdict.noise:
+        rows = [(name, *_figures(each), "") for name, each in verdict.noise.items()]
+        yield f"This model amplifies rounding: {verdict.reference} differs from itself by"
+        yield _table([("output", *_MEASURES, ""), *rows])
+        yield f"So it is judged by its nodes. Every node matches, within {verdict.tolerance}"
+        return
 
     if verdict.matches:
         yield f"Every output matches, within {verdict.tolerance}"
