@@ -70,6 +70,16 @@ def test_mutated_buffers_are_state_that_all_functions_share():
     assert_matches(program.run("read", x), reader(x))
 
 
+def test_a_buffer_that_is_also_reached_another_way_is_one_tensor():
+    total, x = torch.ones(3), random(3)
+    module = Function(lambda x, kept: total.add_(x) + kept, kept=total)
+    program = meshc.compile(module, inputs=x)
+
+    assert list(program.state) == ["kept"]
+    for _ in range(2):
+        assert_matches(program(x), module(x))
+
+
 def test_batch_norm_in_training_updates_its_statistics():
     module, x = nn.BatchNorm1d(4), random(6, 4)
     program = meshc.compile(module, inputs=x)

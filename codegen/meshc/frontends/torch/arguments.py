@@ -33,9 +33,9 @@ class Arguments:
     ) -> dict[str, Any]:
         """A call's arguments by port. One mapping may hold them all by name."""
         first = next(iter(self.trees.values()), Tree()).children or {}
-        is_mapping = len(ordered) == 1 and isinstance(ordered[0], Mapping)
-        if is_mapping and first.keys().isdisjoint(map(str, ordered[0])):
-            ordered, named = (), {**ordered[0], **named}
+        only = ordered[0] if len(ordered) == 1 else None
+        if isinstance(only, Mapping) and first.keys().isdisjoint(map(str, only)):
+            return self._leaves((), {**only, **named}, state)
         return self._leaves(ordered, named, state)
 
     def _leaves(

@@ -11,6 +11,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
 from meshc.frontends.common.dtypes import carrier
+from meshc.frontends.torch.aliases import merge_aliases
 from meshc.frontends.torch.arguments import Arguments
 from meshc.frontends.torch.decomposition import decompose
 from meshc.frontends.torch.names import Names, node_names
@@ -45,6 +46,9 @@ class Capture:
 
     frozen: Mapping[str, tuple[str, torch.Tensor]] = field(default_factory=dict)
     """The inputs that are compiled in as weights, each with its name as one and its value."""
+
+    def __post_init__(self) -> None:
+        self.program = merge_aliases(self.program)
 
     @cached_property
     def inputs(self) -> list[str]:

@@ -29,7 +29,7 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
     except Exception as error:
         raise MeshcError(
             f"PyTorch cannot decompose the program into core ATen: {first_lines(error)}\n"
-            f"Export it again with this version of PyTorch, {torch.__version__}."
+            f"Change the model, or export it again with this PyTorch, {torch.__version__}."
         ) from error
 
 

@@ -7,7 +7,6 @@ SUBSTITUTES = {
 }
 
 
-@torch.library.custom_op("meshc::grouped_mm", mutates_args=())
 def grouped_mm(input: torch.Tensor, weight: torch.Tensor, offs: torch.Tensor) -> torch.Tensor:
     """Multiplies the rows up to each offset by that group's matrix. Later rows give zeros."""
     result, start = input.new_zeros(len(input), weight.shape[2]), 0
@@ -16,6 +15,12 @@ def grouped_mm(input: torch.Tensor, weight: torch.Tensor, offs: torch.Tensor) ->
     return result
 
 
-@grouped_mm.register_fake
-def _(input: torch.Tensor, weight: torch.Tensor, offs: torch.Tensor) -> torch.Tensor:
+def _result_of_grouped_mm(
+    input: torch.Tensor, weight: torch.Tensor, offs: torch.Tensor
+) -> torch.Tensor:
     return input.new_empty(input.shape[0], weight.shape[2])
+
+
+torch.library.custom_op("meshc::grouped_mm", grouped_mm, mutates_args=()).register_fake(
+    _result_of_grouped_mm
+)

@@ -155,7 +155,7 @@ def rounding(node: Node) -> Tensor:
         return x
     if not (decimals := node.get("decimals")):
         return function(x)
-    x, scale = fn.widened(x), 10.0 ** abs(decimals)
+    x, scale = fn.widened(x), float(10.0 ** abs(decimals))
     return function(x * scale) / scale if decimals > 0 else function(x / scale) * scale
 
 

@@ -133,7 +133,7 @@ def adaptive_max_pool(node: Node) -> list[Tensor]:
     def joined(outer: Array, along: tuple[int, int]) -> Array:
         inner = _bins(*along)[0]
         check_table_size(outer.size * inner.size)
-        pixels = outer[:, None, :, None] * along[0] + inner[:, None, :]
+        pixels: Array = outer[:, None, :, None] * along[0] + inner[:, None, :]
         return pixels.reshape(len(outer) * len(inner), -1)
 
     table = reduce(joined, zip(x.shape[2:], counts, strict=True), np.zeros((1, 1), I64))
