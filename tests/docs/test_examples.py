@@ -12,14 +12,15 @@ import meshc
 from docs.pages import PAGES, blocks_of, run
 from meshc.custom import load_custom_ops
 from meshc.tensor_files import write_tensors
+from support.checkpoints import write_checkpoint, write_tokenizer
 from support.models import make_model, node, random_floats, save
 from support.programs import REPOSITORY
 
 # Capitals, brackets and dots stand for the reader's own words.
 SYNOPSIS = re.compile(r"\[|\.\.\.|(?<!\S)[A-Z]{3,}\b")
 
-# These models are exported from PyTorch first.
-TOO_LARGE = re.compile(r"build/models/")
+# These models are exported from PyTorch first, or come with tt-mlir.
+TOO_LARGE = re.compile(r"build/models/|_layer\.mlir")
 
 # test_extensions.py runs these.
 EXTENDS_MESHC = re.compile(r"^@(lowers|rules\.on)\b")
@@ -85,6 +86,12 @@ def write_sharded_mlp():
     write_tensors(Path("in"), inputs)
 
 
+def write_llama(name):
+    pytest.importorskip("transformers")
+    write_checkpoint(Path(name), "llama", max_position_embeddings=8192)
+    write_tokenizer(Path(name), chat_template="{{ messages[0].content }}")
+
+
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -102,7 +109,10 @@ def test_commands(text):
 
     for command in commands:
         words = shlex.split(command, comments=True)
-        if words[0] == "meshc" and re.match(r"hf:|.*\.onnx$", "".join(words[2:3])):
+        if words[1] == "generate" or "".join(words[2:3]).startswith("llama"):
+            write_llama("llama")
+            command = command.replace(words[2], "llama", 1)
+        elif words[0] == "meshc" and re.match(r"hf:|.*\.onnx$", "".join(words[2:3])):
             write_stand_in(command)
             command = command.replace(words[2].rpartition("=")[2], "model.onnx", 1)
         if words[1] == "compile" and not any(map(RUNS_EXECUTABLE.search, commands)):
@@ -117,6 +127,8 @@ def test_python(text):
     code = compile(COLLECTS_CASES.sub("", text), "example", "exec")
     if "import jax" in text:
         pytest.importorskip("jax")
+    if '"llama/"' in text:
+        write_llama("llama")
 
     ids = write_stand_in(text)["input_ids"]
     reshape = {"x": random_floats(2, 6), "shape": np.array([3, 4])}
