@@ -842,6 +842,14 @@ dialects:
           else cycles.tilize if name == "tilize"
           else cycles.select
 
+      packer_ends_chain:
+        summary: Whether a chain's last step is a ReLU that the packer applies to what came before.
+        parameters: {chain: Chain, follows_product: bool}
+        returns: bool
+        value: >-
+          len(chain.steps) > (0 if follows_product else 1)
+          and chain.steps[len(chain.steps) - 1].function == "relu"
+
       multiplies:
         summary: 1 for an op that uses the matrix unit, and otherwise 0.
         vectorised: true

@@ -22,7 +22,6 @@ VECTOR_GUESS = {
     "functions.select": 200.0,
     "functions.divide": 500.0,
     "functions.trig": 1500.0,
-    "functions.softmax": 600.0,
 }
 """Only Blackhole's rows settle these. Wormhole's vector unit is much the same, and takes them."""
 
@@ -43,6 +42,7 @@ CHIP_GUESS = {
     "dram_write_efficiency": 0.6,
     "functions.exp": 2000.0,
     "functions.erf": 1500.0,
+    "functions.softmax": 600.0,
     "functions.row_statistics": 4000.0,
     "functions.tilize": 80.0,
 }
@@ -194,13 +194,13 @@ def calibrate_chips(samples: Sequence[Sample]) -> tuple[dict[str, Constants], li
         own = dict(shared)
         for are_collectives in (False, True):
             guess = COLLECTIVE_GUESS if are_collectives else CHIP_GUESS | VECTOR_GUESS
-            guess = {key: value for key, value in guess.items() if key not in shared}
             chosen = [
                 each
                 for each in samples
                 if each.case.card in targets
                 and isinstance(each.case, Collective) == are_collectives
             ]
+            guess = {k: v for k, v in guess.items() if k not in shared and _is_used(k, chosen)}
             if chosen:
                 chip = with_constants(load_target(targets[0]).chip, own)
                 estimates = held_out_estimates(chosen, chip, guess)
@@ -234,6 +234,12 @@ def _validations(judged: Sequence[tuple[str, Sample, float]]) -> list[Validation
     for family, sample, estimate in judged:
         groups.setdefault((family, sample.rows), []).append((sample.measured_ns, estimate))
     return [Validation(*key, *np.array(pairs).T) for key, pairs in groups.items()]
+
+
+def _is_used(key: str, samples: Sequence[Sample]) -> bool:
+    """The cost of a function that no row has stays as the target file gives it."""
+    kind, _, name = key.partition(".")
+    return kind != "functions" or any(_uses(each.ops, name).any() for each in samples)
 
 
 def _uses(counted: Sequence[Counted], constant: str) -> np.ndarray:

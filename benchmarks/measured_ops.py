@@ -39,7 +39,7 @@ COLLECTIVE_NAMES = {
 }
 
 ROOMY_L1_BYTES = 64 << 20
-"""ttnn often writes in place, where these programs keep both tensors. Schedules get only the real L1."""
+"""ttnn often writes in place, where these programs keep both tensors. Schedules get the real L1."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class ProfiledOp:
         set_schedule(op, choices[0])
 
     def _splits(self, op: SpecOp, chip: ops.Chip) -> Iterator[Split]:
-        """Over the row's cores, except that meshc has its own way to read weights from their banks."""
+        """Over the row's cores, but meshc has its own way to read weights from their banks."""
         rule = rule_of(op)
         if band := streamed_band(op):
             yield from splits_near_banks(rule.result, band, chip)
@@ -128,7 +128,7 @@ class ProfiledOp:
 
 
 def _within_core(row: ProfileRow, op: Counted) -> Counted:
-    """No meshc op copies within a core. Such bytes leave by the core's link, and nothing computes."""
+    """No meshc op copies within a core. Such bytes leave by its link, and nothing computes."""
     size = row.result.tiles * ops.tile_bytes(ElementType.f32, row.result.format) // row.cores
     load = replace(op.load, link_bytes=max(op.load.link_bytes, size))
     return _without_computing(replace(op, load=load))

@@ -8,7 +8,7 @@ from meshc.cost.patterns import Pattern
 from meshc.cost.products import Product
 from meshc.cost.tiles import Tiles
 from meshc.ir.chains import op_of_step
-from meshc_dialects.meshc import Chain, Schedule
+from meshc_dialects.meshc import Chain, Schedule, packer_ends_chain
 from meshc_dialects.support import SpecOp
 
 Functions = tuple[tuple[str, float], ...]
@@ -59,6 +59,12 @@ class Kernel(Protocol):
 def functions_of(chain: Chain, tiles: float) -> Functions:
     kinds = map(op_of_step, chain.steps)
     return tuple((name, tiles) for kind in kinds for name in kind.definition.operations)
+
+
+def vector_functions(chain: Chain, tiles: float, *, follows_product: bool) -> Functions:
+    """Those of a chain whose result is packed, without a ReLU that the packer takes."""
+    functions = functions_of(chain, tiles)
+    return functions[:-1] if packer_ends_chain(chain, follows_product) else functions
 
 
 def step_of(schedule: Schedule) -> tuple[int, int, int]:

@@ -14,7 +14,7 @@ from meshc.cost.patterns import (
 )
 from meshc.cost.products import MmaOperand, Product
 from meshc.cost.tiles import Split
-from meshc.cost.work import Work, functions_of
+from meshc.cost.work import Work, vector_functions
 from meshc.ir.arrays import Array
 from meshc.op_rules.arithmetic import (
     run_chain,
@@ -188,5 +188,5 @@ class Contraction(Rule[Contracting]):
             patterns=(left, right, *self.stretched(schedule, 2, step)),
             products=rows * columns * depth,
             vector_passes=rows * columns * len(self.op.epilogue.steps),
-            functions=functions_of(self.op.epilogue, rows * columns),
+            functions=vector_functions(self.op.epilogue, rows * columns, follows_product=True),
         )

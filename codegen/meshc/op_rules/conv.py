@@ -16,7 +16,7 @@ from meshc.cost.patterns import (
 )
 from meshc.cost.tiles import Preference, Tiles
 from meshc.cost.windows import UnderWindows, rereading
-from meshc.cost.work import CLOSE, ROUGH, Work, functions_of
+from meshc.cost.work import CLOSE, ROUGH, Work, vector_functions
 from meshc.ir.arrays import Array
 from meshc.ir.meshes import altered
 from meshc.op_rules.arithmetic import accumulator, average, combined, neutral, widened
@@ -129,7 +129,7 @@ class Conv(Contraction[ops.ConvOp]):
             work,
             patterns=(*work.patterns, WholeMatrices(Batches(()), None), *tail),
             vector_passes=work.vector_passes + epilogue,
-            functions=functions_of(self.op.epilogue, self.area(schedule)),
+            functions=vector_functions(self.op.epilogue, self.area(schedule), follows_product=True),
         )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from meshc.cost.blocks import Blocks
-from meshc.cost.work import Functions, Work, functions_of
+from meshc.cost.work import Functions, Work, vector_functions
 from meshc.ir.arrays import Array, numpy_dtype
 from meshc.ir.chains import float_attributes
 from meshc.op_rules.arithmetic import formula_of, holds_floats, run_chain, widened
@@ -69,7 +69,7 @@ class Fused(Pointwise[ops.FusedOp]):
         return len(self.op.chain.steps)
 
     def functions(self, tiles: int) -> Functions:
-        return functions_of(self.op.chain, tiles)
+        return vector_functions(self.op.chain, tiles, follows_product=False)
 
     @property
     def chain(self) -> ops.Chain:

@@ -46,32 +46,32 @@ chip:
     download_efficiency: 0.25
 
     # Fitted by benchmarks/fit_time_model.py to published matmuls and to ops profiled in 2025 and 2026.
-    startup_ns: 311
-    compute_startup_ns: 260
-    matrix_startup_ns: 6020
-    call_ns: 443
-    product_cycles: 1.9
-    unpack_bytes_per_cycle: 169
-    vector_pass_cycles: 95.9
-    transfer_cycles: 53.4
-    transfer_bytes_per_cycle: 141
+    startup_ns: 309
+    compute_startup_ns: 265
+    matrix_startup_ns: 6100
+    call_ns: 375
+    product_cycles: 1.93
+    unpack_bytes_per_cycle: 149
+    vector_pass_cycles: 86.3
+    transfer_cycles: 54.4
+    transfer_bytes_per_cycle: 156
     latency_cycles: 558
-    copy_wait_share: 0.122
-    overlap: 0.973
-    noc_efficiency: 0.906
-    dram_read_efficiency: 0.685
-    dram_write_efficiency: 0.54
+    copy_wait_share: 0.0375
+    overlap: 0.977
+    noc_efficiency: 0.905
+    dram_read_efficiency: 0.684
+    dram_write_efficiency: 0.537
     functions:                # cycles for a tile
-      select: 159
-      divide: 313
-      exp: 1610
-      erf: 1500
+      select: 177
+      divide: 312
+      exp: 1630
       trig: 1630
-      softmax: 1010
-      row_statistics: 2270
-      tilize: 59.3
+      softmax: 1060
+      row_statistics: 2370
+      tilize: 59.8
       sqrt: 660               # no row has these two: taken as two divisions, and as exp
       log: 1610
+      erf: 1150               # nor this: Wormhole's, scaled as exp is
 
     # Fitted to published decoders by the same script.
     dispatch_ns: 70000
@@ -80,13 +80,13 @@ chip:
     # From the errors that the same script finds.
     errors:
       matmul: 0.4
-      conv: 0.38
-      attention: 0.23
-      norm: 1.21
-      elementwise: 0.28
+      conv: 0.39
+      attention: 0.24
+      norm: 1.24
+      elementwise: 0.29
       movement: 0.48
       collective: 0.43
-      other: 1.76
+      other: 1.79
       host: 0.3
 
     # Fitted to published collectives by the same script.

@@ -48,28 +48,28 @@ chip:
 
     # Fitted by benchmarks/fit_time_model.py to published matmuls and to ops profiled in 2025 and 2026.
     startup_ns: 627
-    compute_startup_ns: 1440
-    matrix_startup_ns: 940
-    call_ns: 2660
+    compute_startup_ns: 1450
+    matrix_startup_ns: 933
+    call_ns: 2650
     product_cycles: 3.36
     unpack_bytes_per_cycle: 88.7
-    vector_pass_cycles: 95.9
+    vector_pass_cycles: 86.3
     transfer_cycles: 13.9
     transfer_bytes_per_cycle: 17.6
-    latency_cycles: 474
-    copy_wait_share: 0.453
-    overlap: 0.659
+    latency_cycles: 476
+    copy_wait_share: 0.45
+    overlap: 0.658
     noc_efficiency: 1
     dram_read_efficiency: 0.895
-    dram_write_efficiency: 0.501
+    dram_write_efficiency: 0.502
     functions:                # cycles for a tile
-      select: 159
-      divide: 313
-      exp: 1990
-      erf: 1420
+      select: 177
+      divide: 312
+      exp: 2000
+      erf: 1430
       trig: 1630
-      softmax: 1010
-      row_statistics: 2890
+      softmax: 242
+      row_statistics: 2930
       tilize: 152
       sqrt: 660               # no row has these two: taken as two divisions, and as exp
       log: 2000
@@ -81,13 +81,13 @@ chip:
     # From the errors that the same script finds.
     errors:
       matmul: 0.4
-      conv: 0.38
-      attention: 0.23
-      norm: 1.21
-      elementwise: 0.28
+      conv: 0.39
+      attention: 0.24
+      norm: 1.24
+      elementwise: 0.29
       movement: 0.48
       collective: 0.43
-      other: 1.76
+      other: 1.79
       host: 0.3
 
     # Fitted to published collectives by the same script.

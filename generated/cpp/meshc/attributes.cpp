@@ -2175,6 +2175,11 @@ double scalar_cycles(const FunctionCycles& cycles, const std::string& name) {
          : cycles.select;
 }
 
+bool packer_ends_chain(const Chain& chain, bool follows_product) {
+  return spec::len(chain.steps) > (follows_product ? 0 : 1) &&
+         spec::at(chain.steps, spec::len(chain.steps) - 1).function == std::string("relu");
+}
+
 double multiplies(const Load& load) {
   return std::min<double>(
       1.0 * static_cast<double>(spec::fit(spec::Wide(load.products) + load.matrix_cycles)), 1.0);

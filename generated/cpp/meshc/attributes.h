@@ -1189,6 +1189,9 @@ Int rotary_passes();
 /// The cycles that one of a formula's operators or functions takes for a tile.
 double scalar_cycles(const FunctionCycles& cycles, const std::string& name);
 
+/// Whether a chain's last step is a ReLU that the packer applies to what came before.
+bool packer_ends_chain(const Chain& chain, bool follows_product);
+
 /// 1 for an op that uses the matrix unit, and otherwise 0.
 double multiplies(const Load& load);
 

@@ -15,6 +15,8 @@ template <class T>
 struct BoundChain {
   BoundChain(const OpRun& run, const Chain& chain, std::size_t first_operand)
       : program(chain, run.device().chip().timing.functions), first_operand(first_operand) {
+    const bool is_free = packer_ends_chain(chain, first_operand > 0);
+    cycles = program.cycles() - (is_free ? run.device().chip().timing.functions.select : 0);
     for (std::size_t i = first_operand; i < run.operands().size(); ++i) {
       batches.emplace_back(run.operands()[i].shape(), run.results()[0].shape());
     }
@@ -23,6 +25,9 @@ struct BoundChain {
   ChainProgram<T> program;
   std::size_t first_operand;
   std::vector<BatchMap> batches;
+
+  /// What the vector unit's scalar functions take for a tile.
+  double cycles = 0;
 };
 
 template <class T>
@@ -56,7 +61,7 @@ class ChainRunner {
   /// Counts the passes over one tile.
   void count() {
     core_.count_vector_passes(chain_.program.steps());
-    core_.count_function(chain_.program.cycles());
+    core_.count_function(chain_.cycles);
   }
 
  private:

@@ -598,6 +598,15 @@ def scalar_cycles(cycles: FunctionCycles, name: str) -> float:
 
 
 @guarded
+def packer_ends_chain(chain: Chain, follows_product: bool) -> bool:
+    """Whether a chain's last step is a ReLU that the packer applies to what came before."""
+    return (
+        len(chain.steps) > (0 if follows_product else 1)
+        and chain.steps[len(chain.steps) - 1].function == "relu"
+    )
+
+
+@guarded
 def multiplies(load: Load) -> Any:
     """1 for an op that uses the matrix unit, and otherwise 0."""
     return numerics.min_each(
