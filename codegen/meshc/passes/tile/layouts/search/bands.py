@@ -25,9 +25,6 @@ from meshc_dialects.support import type_of
 LEAST_GAIN = 0.03
 """The share of its readers' time that a weight must save, since their other layouts are guessed."""
 
-LEAST_DRAM_SHARE = 0.25
-"""Bands are tried only if reading the weight takes this much of some reader's time."""
-
 
 def in_bands(weight: Buffer, chip: Chip) -> TileLayout:
     """The weight's pages, with as few columns in each bank as can be."""
@@ -77,7 +74,7 @@ class _Judge:
 
     def prefers_bands(self, weight: Buffer, readers: Sequence[Site]) -> bool:
         """Nothing says how often each function is called, so their ratios of time count alike."""
-        if not any(self._waits_for(weight, site) for site in filter(self._is_free, readers)):
+        if not any(map(self._is_free, readers)):
             return False
 
         functions: dict[object, list[Site]] = defaultdict(list)
@@ -97,10 +94,6 @@ class _Judge:
         result = site.results[0]
         is_forced = result is not None and result.pinned and result.layout.shard is not None
         return not is_forced and site.op not in self._fixed.splits
-
-    def _waits_for(self, weight: Buffer, site: Site) -> bool:
-        reading = footprint(weight, self._chip) / self._chip.dram_bank_gb_per_s
-        return reading > LEAST_DRAM_SHARE * self._ns(site, weight, weight.layout)
 
     def _ns(self, site: Site, weight: Buffer, layout: TileLayout) -> float:
         """The least time of a reader, with the weight in some layout."""
