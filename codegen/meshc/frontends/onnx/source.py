@@ -15,7 +15,7 @@ from meshc.frontends.onnx.graphs import all_nodes
 # Protocol buffers cannot be larger. Bigger models keep their weights as external data.
 MAX_FILE_BYTES = 2**31 - 1
 
-_EXPORT = "export the model with torch.onnx.export and give meshc the .onnx file"
+_EXPORT = "give meshc a .pt2 file from torch.export.save, or an .onnx file"
 _LOOKALIKES = {
     b"PK\x03\x04": f"is a zip archive, such as a PyTorch checkpoint, not an ONNX model; {_EXPORT}",
     b"\x80": f"is a pickle, such as a PyTorch checkpoint, not an ONNX model; {_EXPORT}",
