@@ -143,6 +143,14 @@ def test_a_likely_range_gives_two_columns(model, monkeypatch):
     assert "80 ns to 130 ns" in str(sweep)
 
 
+def test_a_point_without_a_range_keeps_its_columns(model):
+    sweep = meshc.sweep(model, "target=n150,npu1", jobs=1)
+    header, *rows = (re.split(r"  +", line[2:]) for line in str(sweep).splitlines()[2:5])
+
+    assert [row["device_ns_low"] is None for row in sweep.rows] == [False, True]
+    assert [len(row) for row in rows] == [len(header)] * 2
+
+
 def test_commas_inside_a_value_do_not_split_it(model, monkeypatch):
     vary = ["target=t3000", "mesh=1x2@1,2,1x1", "formats=[f32, bf16],[bf16]"]
     sweep = with_times(monkeypatch, model, vary, [1] * 4)

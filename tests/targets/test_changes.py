@@ -95,6 +95,7 @@ def test_other_time_constants_are_not_the_calibration(tmp_path):
     target = load_target(tmp_path / "old.yaml")
 
     assert "chip.timing" in target.origin.keys and not target.chip.timing.calibrated
+    assert "intrinsics" not in target.origin.keys  # It leaves them to the default.
     assert target.name.startswith("n300 (changed: ")
 
 

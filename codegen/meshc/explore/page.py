@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 
 def render_page(sweep: Sweep) -> str:
-    measures = table.measures_of(sweep)
     return template("sweep.html.j2").render(
         sweep=sweep,
         subject=table.subject(sweep),
@@ -23,7 +22,7 @@ def render_page(sweep: Sweep) -> str:
         figures=_headline_figures(sweep),
         plots=list(plots_of(sweep)),
         headings=table.headings(sweep),
-        rows=[(point, table.cells(point, measures)) for point in sweep.points],
+        rows=table.rows_of(sweep),
     )
 
 

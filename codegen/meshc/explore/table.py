@@ -42,12 +42,22 @@ def measures_of(sweep: Sweep) -> list[Measure]:
 def headings(sweep: Sweep) -> list[str]:
     """Those of the figures, which follow the keys."""
     titles = [measure.title for measure in measures_of(sweep)]
-    if any("device_ns_low" in point.figures for point in sweep.points):
-        titles.append("Likely step time" if sweep.is_decoder else "Likely range")
+    if _has_ranges(sweep):
+        titles.append("Step on the device" if sweep.is_decoder else "Likely range")
     return [*titles, "Bound by"]
 
 
-def cells(point: Point, measures: list[Measure]) -> list[str]:
+def rows_of(sweep: Sweep) -> list[tuple[Point, list[str]]]:
+    """Each point with its figures under `headings`, if it fits."""
+    measures, has_ranges = measures_of(sweep), _has_ranges(sweep)
+    return [(point, _cells(point, measures, has_ranges)) for point in sweep.points]
+
+
+def _has_ranges(sweep: Sweep) -> bool:
+    return any("device_ns_low" in point.figures for point in sweep.points)
+
+
+def _cells(point: Point, measures: list[Measure], has_ranges: bool) -> list[str]:
     if not (figures := point.figures):
         return []
     texts = [measure.spell(figures[measure.name]) for measure in measures]
@@ -55,6 +65,8 @@ def cells(point: Point, measures: list[Measure]) -> list[str]:
         texts.append(
             f"{duration(figures['device_ns_low'])} to {duration(figures['device_ns_high'])}"
         )
+    elif has_ranges:
+        texts.append("unknown")
     return [*texts, BOUNDS.get(figures["bound"], "nothing")]
 
 
@@ -90,9 +102,9 @@ def caveat(sweep: Sweep) -> str:
 
 
 def render_table(sweep: Sweep) -> str:
-    keys, measures = [printable(axis.key) for axis in sweep.axes], measures_of(sweep)
+    keys = [printable(axis.key) for axis in sweep.axes]
     header = [*keys, *headings(sweep)]
-    rows = [[*map(printable, x.values.values()), *cells(x, measures)] for x in sweep.points]
+    rows = [[*map(printable, x.values.values()), *cells] for x, cells in rows_of(sweep)]
     widths = [max(len(x[n]) for x in (header, *rows) if x[n:]) for n in range(len(header))]
 
     def line(texts: list[str]) -> str:

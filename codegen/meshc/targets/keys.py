@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
 from typing import Any
 
+from meshc.targets.intrinsics import TILE_PRODUCT
 from meshc.targets.target import Target
 from meshc_dialects.array import CoreArray
 from meshc_dialects.meshc import ChipPosition, Grid, NocNode
@@ -24,7 +25,7 @@ def values_by_key(target: Target) -> dict[str, Any]:
         return _array_values(target.core_array) | {"formats": target.formats}
 
     values = dict(_flattened("chip", target.chip)) | dict(_flattened("mesh", target.mesh))
-    intrinsics = values.pop("chip.intrinsics")
+    intrinsics = values.pop("chip.intrinsics") or (TILE_PRODUCT,)
     return values | {
         "mesh.pcie_rates": target.pcie_rates,
         "formats": target.formats,
