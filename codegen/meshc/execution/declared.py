@@ -23,8 +23,8 @@ class ModelWithDeclaredState(CompiledModel):
     def _run(
         self, function: str | None, ordered: tuple[Any, ...], named: Mapping[str, ArrayLike]
     ) -> dict[str, Array]:
-        if len(ordered) == 1 and isinstance(ordered[0], Mapping) and not named:
-            ordered, named = (), ordered[0]
+        if len(ordered) == 1 and isinstance(by_name := ordered[0], Mapping) and not named:
+            ordered, named = (), by_name
         elif len(ordered) == len(self._arguments) and not named:
             ordered, named = (), dict(zip(self._arguments, ordered, strict=True))
 
