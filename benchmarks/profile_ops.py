@@ -222,7 +222,7 @@ def cache_update(row: ProfileRow, bench: Bench) -> SpecOp:
 def embedding(row: ProfileRow, bench: Bench) -> SpecOp:
     indices, table = row.inputs
     ids = bench.place(replace(indices, shape=(prod(indices.shape),)), I32)
-    rows = bench.place(replace(table, shape=table.shape[-2:]), is_weight=True)
+    rows = bench.place(replace(table, shape=table.shape[-2:], is_table=True), is_weight=True)
     result = replace(row.result, shape=(ids.size, table.shape[-1]))
     return ops.GatherOp(rows.value, ids.value, axis=0, layouts=[bench.layout(result)])
 

@@ -28,6 +28,7 @@ class Operand:
     format: DataFormat
     memory: str
     is_row_major: bool = False
+    is_table: bool = False
 
     @property
     def is_sharded(self) -> bool:
@@ -137,8 +138,8 @@ class Bench:
         layout = replace(layout, format=operand.format)
         memory = SHARDINGS.get(kind, TensorMemoryLayout.Interleaved)
         if memory == TensorMemoryLayout.Interleaved:
-            page = ops.PageLayout.RowMajor if operand.has_short_rows else layout.page
-            return replace(layout, page=page)
+            is_by_row = operand.has_short_rows or operand.is_table
+            return replace(layout, page=ops.PageLayout.RowMajor if is_by_row else layout.page)
 
         cores = cores or self._cores
         if layout.space == MemorySpace.Dram:
