@@ -62,6 +62,14 @@ def test_the_result_holds_afresh_and_beats_every_uniform_setting(tmp_path):
     assert (list(errors), list(times)) == (sorted(errors), sorted(times))
 
 
+def test_a_coarser_setting_that_is_more_exact_is_not_ruled_out():
+    """At HiFi2, this model loses less with activations in bf16 than in f32."""
+    error, ns = afresh(dtype="bf16", weights="bfp8", fidelity="hifi2")
+    assert afresh(weights="bfp8", fidelity="hifi2")[0] > 1.1 * error
+
+    assert tune(max_error=1.05 * error, trials=16).best_uniform.device_ns <= ns
+
+
 def test_the_users_metric_decides_and_sees_every_row():
     def largest(actual, expected):
         assert len(actual["y"]) == 32

@@ -69,7 +69,7 @@ class Search:
             self._find_uniform()
             holding = filter(self._holds, self.uniform)
             if start := min(holding, key=lambda each: each.device_ns, default=None):
-                self._refine(start)
+                self._refine(self._descend(start))
 
     def _holds(self, outcome: Outcome) -> bool:
         return outcome.searched_error <= self.max_error
@@ -110,14 +110,24 @@ class Search:
         if refusal and not self.uniform:
             raise refusal
 
+    def _descend(self, best: Outcome) -> Outcome:
+        """Tries the coarser neighbours all the same, since they can be more exact.
+
+        HiFi2 truncates its left operand, for example, and rounding that first lessens the bias.
+        """
+        whole = Group("", tuple(self.ladders), 0)
+        changes = (change for key in whole.keys for change in self._step_down(best, whole, key))
+        for change in changes:
+            self.uniform.append(outcome := self._changed(best, [change]))
+            if self._improves(outcome, best):
+                return self._descend(outcome)
+        return best
+
     # Changes to groups of nodes
 
     def _refine(self, base: Outcome) -> None:
         groups = find_groups(self.workload.lower(base.precision), base.ns_by_node)
-        groups = [
-            Group("", ("state",), 0),
-            *(x for x in groups if x.ns >= LEAST_SHARE * base.device_ns),
-        ]
+        groups = [group for group in groups if group.ns >= LEAST_SHARE * base.device_ns]
         changes = [x for g in groups for key in g.keys for x in self._step_down(base, g, key)]
 
         left_over: list[_Change] = []
