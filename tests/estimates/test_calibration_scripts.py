@@ -18,6 +18,9 @@ COLLECTIVES = (
 )
 
 
+OPS = "arch,grid_cores,op,detail,in0_shape,in0_dtype,in0_memory,in1_shape,cores,ns"
+
+
 def predictions(folder, *lines):
     (folder / "rows.csv").write_text("\n".join(lines))
     succeed(sys.executable, ACCURACY, folder / "rows.csv", "-o", folder / "out.csv")
@@ -57,6 +60,22 @@ def test_collectives_follow_their_links(tmp_path):
     assert both == pytest.approx(line + scatter, rel=1e-3)
 
 
+def test_profiled_ops_follow_their_function_and_their_cores(tmp_path):
+    row = "wormhole_b0,64,{},1x1x8192x256,bf16,l1_height_sharded,{},{},"
+    rows = [
+        row.format("Unary,unary=exp", "", 64),
+        row.format("Unary,unary=exp", "", 16),
+        row.format("BinaryNg,fn=add", "1x1x8192x256", 64),
+        row.format("NeverHeardOf,", "", 64),
+    ]
+    exp, on_a_quarter, add, unknown = predictions(tmp_path, OPS, *rows)
+
+    cycles = load_target("n150").chip.timing.functions.exp
+    assert 32 * cycles < exp < 1.15 * 32 * cycles
+    assert on_a_quarter == pytest.approx(4 * exp, rel=0.05)
+    assert 0 < unknown <= add < exp / 5
+
+
 def test_an_unknown_value_is_refused(tmp_path):
     (tmp_path / "rows.csv").write_text(f"{MATMULS}\nn150,8,8,32,32,32,fp7,LoFi,DRAM,DRAM,DRAM,")
     result = execute(sys.executable, ACCURACY, tmp_path / "rows.csv", "-o", tmp_path / "out.csv")
@@ -68,7 +87,7 @@ def test_an_unknown_value_is_refused(tmp_path):
 def fitting(monkeypatch):
     pytest.importorskip("scipy")
     monkeypatch.syspath_prepend(ACCURACY.parent)
-    return pytest.importorskip("fit_time_model")
+    return pytest.importorskip("fit_ops")
 
 
 def test_the_fit_finds_the_constants_behind_the_rows(fitting, tmp_path):
@@ -83,9 +102,8 @@ def test_the_fit_finds_the_constants_behind_the_rows(fitting, tmp_path):
     ]
     (tmp_path / "rows.csv").write_text("\n".join([COLLECTIVES, *lines]))
 
-    samples = fitting.samples_in([tmp_path / "rows.csv"], cache=None)
-    constants, (validation,) = fitting.calibrate("Blackhole", samples)
-    assert constants["gather.line_efficiency"] == pytest.approx(0.6, rel=0.03)
+    constants, (validation,) = fitting.calibrate_chips(fitting.samples_in([tmp_path / "rows.csv"]))
+    assert constants["Blackhole"]["gather.line_efficiency"] == pytest.approx(0.6, rel=0.03)
     assert validation.errors[5] == pytest.approx(0.5, abs=0.03)
     assert sorted(validation.errors)[-2] < 0.05
 
@@ -93,5 +111,5 @@ def test_the_fit_finds_the_constants_behind_the_rows(fitting, tmp_path):
 def test_constants_are_written_under_their_own_keys(fitting, tmp_path):
     path = shutil.copy(target_file("n150"), tmp_path / "n150.yaml")
     constants = {"overlap": 0.123, "reduce.step_ns": 45600.0}
-    fitting.write_constants(path, constants)
+    pytest.importorskip("fit_time_model").write_constants(path, constants)
     assert load_target(path).chip == fitting.with_constants(load_target("n150").chip, constants)

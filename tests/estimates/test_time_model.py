@@ -2,51 +2,15 @@
 
 import numpy as np
 import pytest
-import yaml
 
 import meshc
 from meshc import MeshcError, Placeholder, ops
 from meshc.targets import load_target
 from meshc.targets.estimates import Exchange, Load, collective_ns, op_ns
 from meshc_dialects.meshc import Topology
+from support.estimates import dry_run, only
 
-FAST = 1e9
-ONE_CORE = {
-    "grid": "1x1",
-    "l1_bytes": "4 MiB",
-    "l1_reserved_bytes": 0,
-    "dram_banks": 1,
-    "dram_bank_bytes": "1 GiB",
-    "alignment": 32,
-    "clock_ghz": 2,
-    "noc_bytes_per_cycle": FAST,
-    "dram_bank_gb_per_s": FAST,
-    "pcie_gb_per_s": FAST,
-}
 TILE_BYTES = 4096
-
-
-@pytest.fixture
-def target(tmp_path):
-    """A chip on which everything is free but what the test names."""
-
-    def write(timing=(), mesh=None, **rates):
-        free = {"transfer_bytes_per_cycle": FAST, "unpack_bytes_per_cycle": FAST}
-        file = {"version": 1, "chip": ONE_CORE | rates | {"timing": free | dict(timing)}}
-        (tmp_path / "chip.yaml").write_text(yaml.dump(file | ({"mesh": mesh} if mesh else {})))
-        return tmp_path / "chip.yaml"
-
-    return write
-
-
-def dry_run(function, target, shape, **options):
-    x = meshc.open_mesh(target).replicate(np.zeros(shape, "f4"))
-    return meshc.jit(function, **options).dry_run(x)
-
-
-def only(name, statistics):
-    (op,) = (op for op in statistics["ops"] if op["op"] == name)
-    return op
 
 
 def product(target, **options):
@@ -153,7 +117,7 @@ def test_a_dry_run_counts_what_a_real_one_does():
     ("name", "rows", "dtype", "calibrated"),
     [
         ("n150", 512, "bf16", True),
-        ("n150", 64, "bf16", False),
+        ("n150", 64, "bfp8", True),
         ("n150", 512, "f32", False),
         ("galaxy", 512, "bf16", False),
     ],
@@ -162,9 +126,9 @@ def test_only_what_was_measured_is_calibrated(name, rows, dtype, calibrated):
     run = dry_run(
         lambda x: ops.softmax(x @ Placeholder((512, 512))), name, (rows, 512), dtype=dtype
     )
-    assert [op["op"] for op in run["ops"] if op["calibrated"]] == ["matmul"] * calibrated
+    assert only("matmul", run)["calibrated"] == only("softmax", run)["calibrated"] == calibrated
 
-    known = only("matmul", run)["device_ns"] * calibrated
+    known = sum(op["device_ns"] for op in run["ops"] if op["calibrated"])
     assert run["uncalibrated_ns"] == pytest.approx(run["device_ns"] - known)
 
 
