@@ -1481,7 +1481,7 @@ dialects:
           elementwise: {type: float, default: 0.0}
           movement: {type: float, default: 0.0}
           collective: {type: float, default: 0.0}
-          other: {type: float, default: 0.0, summary: "Ops that were not measured, and all in f32."}
+          other: {type: float, default: 0.0, summary: Ops of a kind that was not measured.}
           host: {type: float, default: 0.0, summary: The host's part of a decoder's time.}
         checks:
           - require: >-

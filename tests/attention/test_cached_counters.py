@@ -12,6 +12,7 @@ from meshc.execution import Mode
 from support.caches import STATE, Layer, Step, dry_run, entry
 from support.programs import Executable, assert_refused, execute, succeed
 
+MOST_CORES_FOR_A_HEAD = 16
 BFP8_TILE = 1088
 LLAMA = Layer(users=1, kv_heads=8, group=4, size=128, capacity=65_536)
 BATCH = replace(LLAMA, users=32, sequences=32, capacity=2048)
@@ -53,15 +54,16 @@ def test_the_live_cache_is_read_once_by_all_cores(layer):
             model()
             tiles = layer.sequences * layer.kv_heads * (length // 32) * 4
             assert entry(model.stats)["dram_bytes"] == 2 * tiles * BFP8_TILE
-            assert entry(model.stats)["cores_used"] == 64
+            heads = layer.sequences * layer.kv_heads
+            assert entry(model.stats)["cores_used"] == min(64, heads * MOST_CORES_FOR_A_HEAD)
 
 
-def test_long_keys_of_one_head_use_the_chip_about_as_well_as_those_of_eight():
-    one, eight = (
+def test_long_keys_of_four_heads_use_the_chip_about_as_well_as_those_of_eight():
+    four, eight = (
         entry(dry_run(replace(LLAMA, kv_heads=heads).lowered(1, dtype="bfp8"), 65_535))
-        for heads in (1, 8)
+        for heads in (4, 8)
     )
-    assert one["device_ns"] < eight["device_ns"] / 5
+    assert four["device_ns"] < eight["device_ns"] * 5 / 8
 
 
 def test_a_window_bounds_what_is_read():

@@ -112,4 +112,5 @@ def test_constants_are_written_under_their_own_keys(fitting, tmp_path):
     path = shutil.copy(target_file("n150"), tmp_path / "n150.yaml")
     constants = {"overlap": 0.123, "reduce.step_ns": 45600.0}
     pytest.importorskip("fit_time_model").write_constants(path, constants)
-    assert load_target(path).chip == fitting.with_constants(load_target("n150").chip, constants)
+    expected = fitting.with_constants(load_target("n150").chip, constants | {"calibrated": False})
+    assert load_target(path).chip == expected

@@ -59,6 +59,7 @@ def test_the_range_weighs_each_kind_of_op_by_its_time():
         "matmul": 1 + stated.matmul,
         "softmax": 1 + stated.norm,
         "to_layout": 1 + stated.movement,
+        "mesh_shard": 1 + stated.movement,
     }
     run = dry_run(lambda x: ops.softmax(x @ Placeholder((96, 96))), "n150", (64, 96), dtype="bf16")
 

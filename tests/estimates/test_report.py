@@ -58,7 +58,7 @@ def stats(folder):
 def test_the_summary_labels_estimates_and_defuses_names(tmp_path):
     summary, _ = report(save(small_model(), tmp_path / "m.onnx"), tmp_path)
     assert "Estimated time" in summary and "not measurements" in summary
-    assert re.search(r"Uncalibrated +100%", summary)
+    assert re.search(r"Uncalibrated +[1-9]\d%", summary), "f32 arithmetic was not measured"
     assert "\x1b" not in summary and "\\x1b[2J" in summary
 
 

@@ -74,8 +74,8 @@ chip:
       erf: 1150               # nor this: Wormhole's, scaled as exp is
 
     # Fitted to published decoders by the same script.
-    dispatch_ns: 70000
-    token_ns: 2000000
+    dispatch_ns: 51300
+    token_ns: 4580000
 
     # From the errors that the same script finds.
     errors:
@@ -87,7 +87,7 @@ chip:
       movement: 0.48
       collective: 0.43
       other: 1.79
-      host: 0.3
+      host: 0.71
 
     # Fitted to published collectives by the same script.
     chunk_bytes: 51500

@@ -9,7 +9,7 @@ from meshc.targets.entries import Entry
 from meshc_dialects.meshc import CollectiveTiming, FunctionCycles, LikelyErrors, Timing
 from meshc_dialects.support import VerifyError
 
-Constants = TypeVar("Constants", Timing, CollectiveTiming, FunctionCycles, LikelyErrors)
+Constants = TypeVar("Constants", bound=Timing | CollectiveTiming | FunctionCycles | LikelyErrors)
 
 
 def read_timing(entry: Entry) -> Timing:

@@ -435,7 +435,7 @@ struct LikelyErrors {
   double movement = 0.0;
   double collective = 0.0;
 
-  /// Ops that were not measured, and all in f32.
+  /// Ops of a kind that was not measured.
   double other = 0.0;
 
   /// The host's part of a decoder's time.

@@ -27,8 +27,7 @@ bool resembles_measurements(std::string_view op, const std::vector<Tensor>& oper
 TimeRange likely_range(const Timing& timing, const std::vector<OpStatistics>& ops) {
   TimeRange range;
   for (const OpStatistics& op : ops) {
-    const double factor =
-        1 + likely_error(timing.errors, op.is_calibrated ? kind_of(op.op) : "other");
+    const double factor = 1 + likely_error(timing.errors, kind_of(op.op));
     range.low_ns += op.counters.device_ns / factor;
     range.high_ns += op.counters.device_ns * factor;
   }

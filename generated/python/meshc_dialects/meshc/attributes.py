@@ -2341,7 +2341,7 @@ class LikelyErrors(Record):
     movement: float = 0.0
     collective: float = 0.0
     other: float = 0.0
-    """Ops that were not measured, and all in f32."""
+    """Ops of a kind that was not measured."""
 
     host: float = 0.0
     """The host's part of a decoder's time."""
