@@ -18,17 +18,29 @@ namespace {
 
 // Layouts: which memory holds a tensor, and how it is spread over the banks or cores.
 
-const TileLayout l1_height_sharded_256x32 = {
+const TileLayout l1_height_sharded_288x32 = {
     .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
-    .shard = ShardSpec{.grid = {8, 6}, .height = 256, .width = 32,
-                       .orientation = ShardOrientation::ColMajor}};
+    .shard = ShardSpec{.grid = {5, 8}, .height = 288, .width = 32}};
+
+const TileLayout l1_height_sharded_576x32 = {
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
+    .shard = ShardSpec{.grid = {5, 8}, .height = 576, .width = 32}};
+
+const TileLayout dram_tiles = {.space = MemorySpace::Dram};
+
+const TileLayout l1_height_sharded_608x32 = {
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
+    .shard = ShardSpec{.grid = {5, 8}, .height = 608, .width = 32}};
 
 const TileLayout l1_height_sharded_512x32 = {
     .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
     .shard = ShardSpec{.grid = {8, 6}, .height = 512, .width = 32,
                        .orientation = ShardOrientation::ColMajor}};
 
-const TileLayout dram_tiles = {.space = MemorySpace::Dram};
+const TileLayout l1_height_sharded_256x32 = {
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
+    .shard = ShardSpec{.grid = {8, 6}, .height = 256, .width = 32,
+                       .orientation = ShardOrientation::ColMajor}};
 
 const TileLayout l1_block_sharded_64x64 = {
     .space = MemorySpace::L1, .memory = TensorMemoryLayout::BlockSharded,
@@ -49,26 +61,22 @@ const TileLayout host = {
 
 // Schedules: which block of an op's tiles each core computes, and in what buffers.
 
-const Schedule to_layout_on_8x6 = {
-    .grid = {8, 6}, .block_rows = 8, .block_columns = 1, .buffers = {2, 2},
-    .orientation = ShardOrientation::ColMajor};
+const Schedule to_layout_on_5x8 = {
+    .grid = {5, 8}, .block_rows = 9, .block_columns = 1, .buffers = {2, 2}};
 
-const Schedule fused_on_8x6 = {
-    .grid = {8, 6}, .block_rows = 8, .block_columns = 1, .buffers = {2, 2},
-    .orientation = ShardOrientation::ColMajor};
+const Schedule fused_on_5x8 = {
+    .grid = {5, 8}, .block_rows = 9, .block_columns = 1, .buffers = {2, 2}};
 
-const Schedule reshape_on_8x6 = {
-    .grid = {8, 6}, .block_rows = 16, .block_columns = 1, .buffers = {64, 2},
-    .orientation = ShardOrientation::ColMajor};
+const Schedule reshape_on_5x8 = {
+    .grid = {5, 8}, .block_rows = 18, .block_columns = 1, .buffers = {64, 2}};
 
-const Schedule conv_on_8x6 = {
-    .grid = {8, 6}, .block_rows = 16, .block_columns = 1, .buffers = {10, 1, 1, 2},
-    .scratch_bytes = 65536, .step_rows = 8, .orientation = ShardOrientation::ColMajor};
+const Schedule conv_on_5x8 = {
+    .grid = {5, 8}, .block_rows = 18, .block_columns = 1, .buffers = {20, 1, 1, 2},
+    .scratch_bytes = 147456, .step_rows = 18};
 
-const Schedule conv_on_8x6_2 = {
-    .grid = {8, 6}, .block_rows = 16, .block_columns = 1, .buffers = {10, 5, 1, 2},
-    .scratch_bytes = 196608, .step_rows = 8, .step_depth = 5,
-    .orientation = ShardOrientation::ColMajor};
+const Schedule conv_on_8x8 = {
+    .grid = {8, 8}, .block_rows = 12, .block_columns = 1, .buffers = {14, 5, 1, 2},
+    .scratch_bytes = 294912, .step_rows = 12, .step_depth = 5};
 
 const Schedule pool_on_8x6 = {
     .grid = {8, 6}, .block_rows = 8, .block_columns = 1, .buffers = {6, 2},
@@ -89,8 +97,8 @@ const Schedule matmul_on_1x6 = {
 const Schedule softmax_on_2x8 = {
     .grid = {2, 8}, .block_rows = 1, .block_columns = 1, .buffers = {1, 1}};
 
-const Schedule to_layout_on_2x8 = {
-    .grid = {2, 8}, .block_rows = 1, .block_columns = 1, .buffers = {2, 2}};
+const Schedule to_layout_on_1x6 = {
+    .grid = {1, 6}, .block_rows = 2, .block_columns = 1, .buffers = {2, 2}};
 
 // Chains: element-wise ops that run on a tile in one pass.
 
@@ -130,57 +138,57 @@ struct Weights {
 
 std::vector<Tensor> forward(Device& device, const Weights& weights, const Tensor& pixels) {
   const Tensor pixels_in_l1 =  // f32 [360, 1, 8, 8]
-      to_layout(device, pixels, {"pixels", {l1_height_sharded_256x32, 0x166000}, to_layout_on_8x6});
+      to_layout(device, pixels, {"pixels", {l1_height_sharded_288x32, 0x165000}, to_layout_on_5x8});
 
   const Tensor scale =  // f32 [360, 1, 8, 8]
       fused(device, {pixels_in_l1}, mul_chain, ElementType::F32,
-            {"scale", {l1_height_sharded_256x32, 0x15e000}, fused_on_8x6});
+            {"scale", {l1_height_sharded_288x32, 0x15c000}, fused_on_5x8});
   deallocate(device, pixels_in_l1);
 
   const Tensor conv1_reshape =  // f32 [360, 64, 1]
       reshape(device, scale, /*shape=*/{360, 64, 1},
-              {"conv1", {l1_height_sharded_512x32, 0x14e000}, reshape_on_8x6});
+              {"conv1", {l1_height_sharded_576x32, 0x14a000}, reshape_on_5x8});
   deallocate(device, scale);
 
   const Tensor conv1 =  // f32 [360, 64, 16]
       conv(device, conv1_reshape, weights.conv1_weight, weights.conv1_bias, no_extras,
            window_3x3_over_8x8, /*groups=*/1, relu_chain, MathFidelity::Exact,
-           {"conv1", {l1_height_sharded_512x32, 0x15e000}, conv_on_8x6});
+           {"conv1", {l1_height_sharded_608x32, 0x137000}, conv_on_5x8});
   deallocate(device, conv1_reshape);
 
   const Tensor conv2 =  // f32 [360, 64, 32]
       conv(device, conv1, weights.conv2_weight, weights.conv2_bias, no_extras, window_3x3_over_8x8,
            /*groups=*/1, relu_chain, MathFidelity::Exact,
-           {"conv2", {l1_height_sharded_512x32, 0x14e000}, conv_on_8x6_2});
+           {"conv2", {l1_height_sharded_512x32, 0x15e000}, conv_on_8x8});
   deallocate(device, conv1);
 
   const Tensor pool_result =  // f32 [360, 16, 32]
       pool(device, conv2, ReduceKind::Max, window_2x2_over_8x8_stride_2,
-           {"pool", {l1_height_sharded_256x32, 0x166000}, pool_on_8x6});
+           {"pool", {l1_height_sharded_256x32, 0x156000}, pool_on_8x6});
   deallocate(device, conv2);
 
   const Tensor flatten =  // f32 [360, 512]
       rearrange(device, pool_result, /*shape=*/{360, 512}, /*sizes=*/{360, 32, 16},
                 /*strides=*/{512, 1, 32}, /*offset=*/0,
-                {"flatten", {l1_block_sharded_64x64, 0x162000}, rearrange_on_8x6});
+                {"flatten", {l1_block_sharded_64x64, 0x16a000}, rearrange_on_8x6});
   deallocate(device, pool_result);
 
   const Tensor fc1 =  // f32 [360, 64]
       matmul(device, flatten, weights.fc1_weight, weights.fc1_bias, no_extras, relu_chain,
-             MathFidelity::Exact, {"fc1", {l1_block_sharded_64x32, 0x16c000}, matmul_on_3x8});
+             MathFidelity::Exact, {"fc1", {l1_block_sharded_64x32, 0x168000}, matmul_on_3x8});
   deallocate(device, flatten);
 
   const Tensor fc2 =  // f32 [360, 10]
       matmul(device, fc1, weights.fc2_weight, weights.fc2_bias, no_extras, no_epilogue,
-             MathFidelity::Exact, {"fc2", {l1_height_sharded_32x32, 0x16b000}, matmul_on_1x6});
+             MathFidelity::Exact, {"fc2", {l1_height_sharded_32x32, 0x16d000}, matmul_on_1x6});
   deallocate(device, fc1);
 
   const Tensor probabilities =  // f32 [360, 10]
-      softmax(device, fc2, {"probabilities", {l1_height_sharded_32x32, 0x16d000}, softmax_on_2x8});
+      softmax(device, fc2, {"probabilities", {l1_height_sharded_32x32, 0x16c000}, softmax_on_2x8});
   deallocate(device, fc2);
 
   const Tensor probabilities_on_host =  // f32 [360, 10]
-      to_layout(device, probabilities, {"probabilities", {host}, to_layout_on_2x8});
+      to_layout(device, probabilities, {"probabilities", {host}, to_layout_on_1x6});
   deallocate(device, probabilities);
 
   return {probabilities_on_host};
@@ -205,17 +213,26 @@ Program program() {
       .noc_bytes_per_cycle = 32.0,
       .dram_bank_gb_per_s = 24.0,
       .pcie_gb_per_s = 32.0,
-      .timing = {.calibrated = true, .launch_ns = 7290.0, .product_cycles = 3.68,
-                 .unpack_bytes_per_cycle = 88.4, .transfer_cycles = 27.7,
-                 .transfer_bytes_per_cycle = 17.9, .overlap = 0.7, .dram_read_efficiency = 0.93,
-                 .dram_write_efficiency = 0.574, .upload_efficiency = 0.66,
-                 .download_efficiency = 0.25, .chunk_bytes = 20500.0,
-                 .gather = {.setup_ns = 4090.0, .step_ns = 1650.0, .pair_efficiency = 0.512,
+      .timing = {.calibrated = true, .launch_ns = 700.0, .product_cycles = 3.36,
+                 .unpack_bytes_per_cycle = 88.7, .vector_pass_cycles = 86.3,
+                 .transfer_cycles = 13.9, .transfer_bytes_per_cycle = 17.6, .overlap = 0.658,
+                 .dram_read_efficiency = 0.895, .dram_write_efficiency = 0.502,
+                 .upload_efficiency = 0.66, .download_efficiency = 0.25, .chunk_bytes = 20500.0,
+                 .gather = {.setup_ns = 4040.0, .step_ns = 1650.0, .pair_efficiency = 0.512,
                             .line_efficiency = 0.946, .ring_efficiency = 0.82},
-                 .reduce = {.setup_ns = 3750.0, .step_ns = 2460.0, .pair_efficiency = 0.692,
+                 .reduce = {.setup_ns = 3690.0, .step_ns = 2490.0, .pair_efficiency = 0.692,
                             .line_efficiency = 0.834, .ring_efficiency = 0.661},
-                 .exchange = {.setup_ns = 1670.0, .step_ns = 1390.0, .pair_efficiency = 0.51,
-                              .line_efficiency = 0.851, .ring_efficiency = 0.66}},
+                 .exchange = {.setup_ns = 1880.0, .step_ns = 1330.0, .pair_efficiency = 0.511,
+                              .line_efficiency = 0.851, .ring_efficiency = 0.66},
+                 .startup_ns = 627.0, .compute_startup_ns = 1450.0, .matrix_startup_ns = 933.0,
+                 .latency_cycles = 476.0, .copy_wait_share = 0.45,
+                 .functions = {.select = 177.0, .divide = 312.0, .sqrt = 660.0, .exp = 2000.0,
+                               .log = 2000.0, .erf = 1430.0, .trig = 1630.0, .softmax = 242.0,
+                               .row_statistics = 2930.0, .tilize = 152.0},
+                 .call_ns = 2650.0, .dispatch_ns = 51300.0, .token_ns = 4580000.0,
+                 .errors = {.matmul = 0.4, .conv = 0.39, .attention = 0.24, .norm = 1.24,
+                            .elementwise = 0.29, .movement = 0.48, .collective = 0.43,
+                            .other = 1.79, .host = 0.71}},
       .intrinsics = {TileMma{.intrinsic = TileIntrinsic::TENSIX_32x32x32}},
   };
 
@@ -223,8 +240,8 @@ Program program() {
   const MemoryPlan plan = {
       .weight_bytes = 40960,
       .dram_bytes = 40960,
-      .l1_tensor_bytes = 131072,
-      .l1_peak_bytes = 401408,
+      .l1_tensor_bytes = 225280,
+      .l1_peak_bytes = 528384,
       .state_bytes = 0,
   };
 

@@ -31,7 +31,6 @@ const TileLayout l1_block_sharded_32x32_bfp8 = {
 
 const TileLayout dram_tiles_bfp8 = {.space = MemorySpace::Dram, .format = DataFormat::Bfp8};
 const TileLayout dram_tiles_bf16 = {.space = MemorySpace::Dram, .format = DataFormat::Bf16};
-const TileLayout l1_tiles_bfp8 = {.space = MemorySpace::L1, .format = DataFormat::Bfp8};
 
 const TileLayout l1_height_sharded_32x32_2 = {
     .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
@@ -68,8 +67,8 @@ const Schedule matmul_on_2x3 = {
 const Schedule to_layout_on_1x2 = {
     .grid = {1, 2}, .block_rows = 1, .block_columns = 1, .buffers = {2, 2}};
 
-const Schedule attention_on_1x6 = {
-    .grid = {1, 6}, .block_rows = 1, .block_columns = 1, .buffers = {2, 2, 2, 2, 2},
+const Schedule attention_on_2x3 = {
+    .grid = {2, 3}, .block_rows = 1, .block_columns = 1, .buffers = {2, 2, 2, 2, 2},
     .scratch_bytes = 20480, .step_columns = 2};
 
 const Schedule add_on_2x3 = {
@@ -86,8 +85,8 @@ const Schedule matmul_on_2x3_2 = {
     .grid = {2, 3}, .block_rows = 1, .block_columns = 1, .buffers = {4, 4, 2, 2, 2},
     .scratch_bytes = 4096, .step_depth = 4};
 
-const Schedule to_layout_on_1x3 = {
-    .grid = {1, 3}, .block_rows = 2, .block_columns = 1, .buffers = {2, 2}};
+const Schedule to_layout_on_2x3 = {
+    .grid = {2, 3}, .block_rows = 1, .block_columns = 1, .buffers = {2, 2}};
 
 const Schedule top_k_on_1x2 = {
     .grid = {1, 2}, .block_rows = 1, .block_columns = 1, .buffers = {1, 1, 1},
@@ -148,15 +147,18 @@ std::vector<Tensor> forward(Device& device, const Weights& weights, const Tensor
 
   const Tensor query =  // f32 [2, 19, 72]
       matmul(device, embed, weights.query_weight, weights.query_bias, no_extras, no_epilogue,
-             MathFidelity::HiFi2, {"/query/MatMul", {l1_tiles_bfp8, 0x16dbc0}, matmul_on_2x3});
+             MathFidelity::HiFi2,
+             {"/query/MatMul", {l1_block_sharded_32x32_bfp8, 0x16dbc0}, matmul_on_2x3});
 
   const Tensor key =  // f32 [2, 19, 72]
       matmul(device, embed, weights.key_weight, weights.key_bias, no_extras, no_epilogue,
-             MathFidelity::HiFi2, {"/key/MatMul", {l1_tiles_bfp8, 0x16d780}, matmul_on_2x3});
+             MathFidelity::HiFi2,
+             {"/key/MatMul", {l1_block_sharded_32x32_bfp8, 0x16d780}, matmul_on_2x3});
 
   const Tensor value =  // f32 [2, 19, 72]
       matmul(device, embed, weights.value_weight, weights.value_bias, no_extras, no_epilogue,
-             MathFidelity::HiFi2, {"/value/MatMul", {l1_tiles_bfp8, 0x16d340}, matmul_on_2x3});
+             MathFidelity::HiFi2,
+             {"/value/MatMul", {l1_block_sharded_32x32_bfp8, 0x16d340}, matmul_on_2x3});
 
   const Tensor mask_in_l1 =  // bool [2, 1, 1, 19]
       to_layout(device, mask, {"mask", {l1_height_sharded_32x32_2, 0x16cf40}, to_layout_on_1x2});
@@ -168,7 +170,7 @@ std::vector<Tensor> forward(Device& device, const Weights& weights, const Tensor
       attention(device, query, key, value, no_masks, {context_view}, no_query_masks, no_head_masks,
                 /*width=*/72, /*scale=*/0.25, where_chain, NanGuard::NoRows, attention_heads,
                 /*band=*/std::nullopt, MathFidelity::HiFi2,
-                {"context", {l1_block_sharded_32x32_bfp8, 0x16cb00}, attention_on_1x6});
+                {"context", {l1_block_sharded_32x32_bfp8, 0x16cb00}, attention_on_2x3});
   deallocate(device, query);
   deallocate(device, key);
   deallocate(device, value);
@@ -199,7 +201,7 @@ std::vector<Tensor> forward(Device& device, const Weights& weights, const Tensor
   deallocate(device, up);
 
   const Tensor hidden_on_host =  // f32 [2, 19, 72]
-      to_layout(device, down, {"hidden", {host}, to_layout_on_1x3});
+      to_layout(device, down, {"hidden", {host}, to_layout_on_2x3});
 
   const auto [top_values, top_indices] =  // f32 [2, 19, 3], i64 [2, 19, 3]
       top_k(device, down, /*k=*/3, /*largest=*/true,
@@ -238,17 +240,26 @@ Program program() {
       .noc_bytes_per_cycle = 32.0,
       .dram_bank_gb_per_s = 24.0,
       .pcie_gb_per_s = 32.0,
-      .timing = {.calibrated = true, .launch_ns = 7290.0, .product_cycles = 3.68,
-                 .unpack_bytes_per_cycle = 88.4, .transfer_cycles = 27.7,
-                 .transfer_bytes_per_cycle = 17.9, .overlap = 0.7, .dram_read_efficiency = 0.93,
-                 .dram_write_efficiency = 0.574, .upload_efficiency = 0.66,
-                 .download_efficiency = 0.25, .chunk_bytes = 20500.0,
-                 .gather = {.setup_ns = 4090.0, .step_ns = 1650.0, .pair_efficiency = 0.512,
+      .timing = {.calibrated = true, .launch_ns = 700.0, .product_cycles = 3.36,
+                 .unpack_bytes_per_cycle = 88.7, .vector_pass_cycles = 86.3,
+                 .transfer_cycles = 13.9, .transfer_bytes_per_cycle = 17.6, .overlap = 0.658,
+                 .dram_read_efficiency = 0.895, .dram_write_efficiency = 0.502,
+                 .upload_efficiency = 0.66, .download_efficiency = 0.25, .chunk_bytes = 20500.0,
+                 .gather = {.setup_ns = 4040.0, .step_ns = 1650.0, .pair_efficiency = 0.512,
                             .line_efficiency = 0.946, .ring_efficiency = 0.82},
-                 .reduce = {.setup_ns = 3750.0, .step_ns = 2460.0, .pair_efficiency = 0.692,
+                 .reduce = {.setup_ns = 3690.0, .step_ns = 2490.0, .pair_efficiency = 0.692,
                             .line_efficiency = 0.834, .ring_efficiency = 0.661},
-                 .exchange = {.setup_ns = 1670.0, .step_ns = 1390.0, .pair_efficiency = 0.51,
-                              .line_efficiency = 0.851, .ring_efficiency = 0.66}},
+                 .exchange = {.setup_ns = 1880.0, .step_ns = 1330.0, .pair_efficiency = 0.511,
+                              .line_efficiency = 0.851, .ring_efficiency = 0.66},
+                 .startup_ns = 627.0, .compute_startup_ns = 1450.0, .matrix_startup_ns = 933.0,
+                 .latency_cycles = 476.0, .copy_wait_share = 0.45,
+                 .functions = {.select = 177.0, .divide = 312.0, .sqrt = 660.0, .exp = 2000.0,
+                               .log = 2000.0, .erf = 1430.0, .trig = 1630.0, .softmax = 242.0,
+                               .row_statistics = 2930.0, .tilize = 152.0},
+                 .call_ns = 2650.0, .dispatch_ns = 51300.0, .token_ns = 4580000.0,
+                 .errors = {.matmul = 0.4, .conv = 0.39, .attention = 0.24, .norm = 1.24,
+                            .elementwise = 0.29, .movement = 0.48, .collective = 0.43,
+                            .other = 1.79, .host = 0.71}},
       .intrinsics = {TileMma{.intrinsic = TileIntrinsic::TENSIX_32x32x32}},
   };
 
