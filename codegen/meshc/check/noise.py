@@ -18,6 +18,7 @@ NOISE_MARGIN = 10
 
 _MOST_ULPS = 2
 _LOW_BITS = 0xFF
+_FEW = 8
 
 
 def own_noise(
@@ -50,9 +51,9 @@ def nudged(array: Array, random: np.random.Generator) -> Array:
 
 
 def nudge_weights(model: ModelProto, random: np.random.Generator) -> None:
-    """Those in other files, and single numbers such as a threshold, stay."""
+    """Those in other files, and short ones such as a threshold or the scales of a Resize, stay."""
     for tensor in model.graph.initializer:
         is_inline = tensor.data_location != TensorProto.EXTERNAL
-        if tensor.data_type == TensorProto.FLOAT and is_inline and np.prod(tensor.dims) > 1:
+        if tensor.data_type == TensorProto.FLOAT and is_inline and np.prod(tensor.dims) > _FEW:
             values = nudged(numpy_helper.to_array(tensor), random)
             tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
