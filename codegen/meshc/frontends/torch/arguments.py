@@ -14,10 +14,6 @@ from meshc.frontends.torch.tensors import dtype_of, to_array
 from meshc.ir.arrays import Array
 
 
-class Shape(np.ndarray[Any, Any]):
-    """A sample that gives only a shape and a type, as a tensor on the meta device does."""
-
-
 @dataclass(frozen=True)
 class Arguments:
     trees: Mapping[str, Tree]
@@ -89,5 +85,5 @@ def _sample(leaf: Any) -> Array:
     if not isinstance(leaf, torch.Tensor):
         return np.asarray(leaf)
     if leaf.is_meta:
-        return np.broadcast_to(np.zeros((), dtype_of(leaf.dtype)), leaf.shape).view(Shape)
+        return np.broadcast_to(np.zeros((), dtype_of(leaf.dtype)), leaf.shape)
     return to_array(leaf)

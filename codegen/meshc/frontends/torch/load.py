@@ -14,7 +14,6 @@ from meshc.frontends.common.front_end import ImportOptions
 from meshc.frontends.common.statics import Statics
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.common.unrolling import NeedsUnrolling, Unrolling
-from meshc.frontends.torch.arguments import Shape
 from meshc.frontends.torch.capture import Capture
 from meshc.frontends.torch.importer import Importer
 from meshc.frontends.torch.node import Complex, Scalar
@@ -22,7 +21,7 @@ from meshc.frontends.torch.sizes import Sizes, bind_sizes
 from meshc.frontends.torch.support import require_support
 from meshc.frontends.torch.tensors import dtype_of
 from meshc.frontends.torch.weights import Weights
-from meshc.ir.arrays import element_type_of
+from meshc.ir.arrays import Array, element_type_of
 from meshc.ir.builder import Builder
 from meshc.ir.declared_state import declare_state, share_state
 from meshc.ir.function import Function
@@ -43,7 +42,7 @@ def load_torch(capture: Capture, options: ImportOptions) -> Program:
 
     given = options.sample_inputs
     sizes = bind_sizes(capture, options.dims, given)
-    samples = {name: sample for name, sample in given.items() if not isinstance(sample, Shape)}
+    samples = _with_values(capture, given)
 
     stored = _stored_tensors(capture)
 
@@ -102,6 +101,19 @@ def result_names(capture: Capture) -> list[str]:
                 )
 
     return list(names())
+
+
+def _with_values(capture: Capture, samples: Mapping[str, Array]) -> dict[str, Array]:
+    """A sample on the meta device arrives as one repeated zero, which nothing may assume."""
+    traced = {
+        name: node.meta.get("val") for name, node in capture.user_inputs(capture.core).items()
+    }
+    meta = {
+        name
+        for name, x in traced.items()
+        if isinstance(x, torch.Tensor) and x.device.type == "meta"
+    }
+    return {name: x for name, x in samples.items() if name not in meta or any(x.strides) or x.any()}
 
 
 def _placeholders(capture: Capture) -> list[fx.Node]:
