@@ -133,5 +133,5 @@ def _checksum(positions: Sequence[int], arguments: Sequence[Any]) -> int:
     checksum = 0
     for index in positions:
         values = np.ascontiguousarray(to_array(arguments[index]))
-        checksum = zlib.crc32(values.reshape(-1).view(np.uint8), checksum)
+        checksum = zlib.crc32(values.reshape(-1).view(np.uint8).data, checksum)
     return checksum

@@ -3,6 +3,7 @@
 It shares the reading of the checkpoint with the compiler, and nothing after that.
 """
 
+from collections.abc import Callable
 from dataclasses import asdict
 from math import erf
 
@@ -14,7 +15,7 @@ from meshc.frontends.checkpoint.tensors import StoredTensors
 from meshc.ir.arrays import Array
 from meshc.ir.weights import WeightStore
 
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
     "gelu": lambda x: x * (1 + np.vectorize(erf, otypes="f")(x * 0.5**0.5)) / 2,
     "gelu_tanh": lambda x: x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x * x * x))) / 2,
@@ -117,7 +118,7 @@ class NumpyDecoder:
             return self._weight(name, slice(None) if "*" in paths[role] else expert).T
 
         result = np.zeros_like(x)
-        for expert in np.flatnonzero(shares.any(0)):
+        for expert in np.flatnonzero(shares.any(0)).tolist():
             gate = x @ weight("gate", expert)[:, : experts.width]
             up = x @ weight("up", expert)[:, -experts.width :]
             result += (activate(gate) * up) @ weight("down", expert) * shares[:, expert, None]
@@ -136,7 +137,8 @@ class NumpyDecoder:
         x = x - x.mean(-1, keepdims=True) if family.has_layer_norms else x
         x = x / np.sqrt((x * x).mean(-1, keepdims=True) + self._config.epsilon)
         x = x * (self._weight(f"{module}.weight") + family.norm_offset)
-        return x + self._weight(f"{module}.bias") if family.has_layer_norms else x
+        result: Array = x + self._weight(f"{module}.bias") if family.has_layer_norms else x
+        return result
 
     def _weight(self, name: str, index: int | slice = slice(None)) -> Array:
         stored = WeightStore().read(self._tensors.parameter(name, self._tensors.shape_of(name)))

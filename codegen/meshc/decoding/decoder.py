@@ -236,5 +236,6 @@ class Decoder:
 
 
 def _is_text(prompt: object) -> bool:
-    is_list = isinstance(prompt, list | tuple)
-    return isinstance(prompt, str) or (is_list and any(isinstance(x, Mapping) for x in prompt[:1]))
+    if isinstance(prompt, list | tuple):
+        return any(isinstance(first, Mapping) for first in prompt[:1])
+    return isinstance(prompt, str)

@@ -68,7 +68,7 @@ class Checkpoint:
 
     def text(self, name: str) -> str | None:
         path = self.file(name)
-        return path and _read_text(path, f"{self.label}/{name}")
+        return _read_text(path, f"{self.label}/{name}") if path else None
 
     def settings(self, name: str) -> Settings:
         """The object in a JSON file. It is empty if the checkpoint has no such file."""

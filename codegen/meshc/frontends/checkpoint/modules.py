@@ -67,7 +67,8 @@ class ModuleOps:
         self._builder.node = module
         scale, bias = self._recipes[module, "weight"], self._recipes.get((module, "bias"))
         op = ops.LayerNormOp if has_bias else ops.RmsNormOp
-        return x.emit(op(x.value, scale.value, bias and bias.value, epsilon=self._config.epsilon))
+        shift = None if bias is None else bias.value
+        return x.emit(op(x.value, scale.value, shift, epsilon=self._config.epsilon))
 
     def project(self, x: Tensor, layer: str, role: str) -> Tensor:
         """`role` is a field of `Modules`, such as "query"."""
