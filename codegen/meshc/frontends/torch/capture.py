@@ -38,6 +38,9 @@ class Capture:
     guards: Sequence[str] = ()
     """The conditions on dynamic sizes under which the program was traced, as Python text."""
 
+    def named_parameters(self) -> Any:
+        return self.program.named_parameters()
+
     follows_samples: bool = False
     """Whether Python branched on the values of tensors, and the trace went the samples' way."""
 
