@@ -100,7 +100,7 @@ class Backend:
         if fragment.is_idle:
             return _Compiled(fragment, None, [], 0)
 
-        capture = fragment.capture
+        capture: Any = fragment.capture
         samples = capture.arguments.samples(fragment.inputs_among(arguments))
         assumed = specialised_inputs(load_model(capture, sample_inputs=samples))
         fixed = [*fragment.weights, *(fragment.inputs[each.name] for each in assumed)]
@@ -109,7 +109,7 @@ class Backend:
         return _Compiled(fragment, program, fixed, _checksum(fixed, arguments))
 
 
-class _NoGradient(torch.autograd.Function):
+class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
     """Makes a backward pass fail, where it would otherwise leave out this graph's gradients."""
 
     @staticmethod
