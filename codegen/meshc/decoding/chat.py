@@ -10,10 +10,10 @@ from types import FrameType
 from typing import Any, NoReturn, TypeAlias
 
 from jinja2 import TemplateError, nodes
+from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.runtime import Context
-from jinja2.exceptions import SecurityError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from meshc.errors import MeshcError, printable

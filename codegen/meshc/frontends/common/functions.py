@@ -67,6 +67,10 @@ def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     return condition.apply(ops.WhereOp, typed.lift(x), typed.lift(y)).astype(typed.dtype)
 
 
+def trunc(x: Tensor) -> Tensor:
+    return where(x < 0, x.apply(ops.CeilOp), floor(x))
+
+
 def bitcast(x: Tensor, dtype: DType) -> Tensor:
     """The same bits as another of the device's number types, of the same width."""
     if x.dtype == dtype or not (is_float(x.dtype) or is_float(dtype)):

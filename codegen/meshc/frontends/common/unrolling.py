@@ -11,6 +11,7 @@ from meshc.frontends.common.limits import MAX_NODES, MAX_REGIONS, check_node_cou
 from meshc.frontends.common.reporting import NodeError
 from meshc.frontends.common.tensor import Tensor
 from meshc.ir.builder import Builder
+from meshc.ir.program import Program
 from meshc_dialects import meshc as ops
 
 SHORT_LOOP = 16
@@ -77,6 +78,17 @@ class NeedsUnrolling(NodeError):
     def __init__(self, nodes: Collection[str], reason: str) -> None:
         super().__init__(reason)
         self.obstacles = {_without_trips(node): reason for node in nodes}
+
+
+def unrolling_as_needed(import_graph: Callable[[dict[str, str]], Program]) -> Program:
+    """Imports again whenever a later node needs a loop's or a branch's result at compile time."""
+    obstacles: dict[str, str] = {}
+    while True:
+        try:
+            return import_graph(obstacles)
+        except NeedsUnrolling as need:
+            assert not need.obstacles.keys() <= obstacles.keys()
+            obstacles |= need.obstacles
 
 
 class _TurnsOutShort(NodeError):

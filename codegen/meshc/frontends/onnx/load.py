@@ -8,7 +8,7 @@ from meshc.errors import MeshcError
 from meshc.file_claims import claim_input
 from meshc.frontends.common.limits import check_node_count
 from meshc.frontends.common.statics import Statics
-from meshc.frontends.common.unrolling import NeedsUnrolling, Unrolling
+from meshc.frontends.common.unrolling import Unrolling, unrolling_as_needed
 from meshc.frontends.onnx import interface
 from meshc.frontends.onnx.graphs import inlined_size, schedule
 from meshc.frontends.onnx.importer import Importer, Scope
@@ -64,14 +64,7 @@ def load_onnx(
         set_name_scopes(program.functions[0], name_scopes(graph, {op.node for op in program.ops()}))
         return program
 
-    # Only a later node can show that a loop's or a branch's result is needed at compile time.
-    obstacles: dict[str, str] = {}
-    while True:
-        try:
-            return import_graph(obstacles)
-        except NeedsUnrolling as need:
-            assert not need.obstacles.keys() <= obstacles.keys()
-            obstacles |= need.obstacles
+    return unrolling_as_needed(import_graph)
 
 
 def _claim_files(source: ModelSource) -> None:

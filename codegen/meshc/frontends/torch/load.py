@@ -13,7 +13,7 @@ from meshc.frontends.common.dtypes import F32, carrier
 from meshc.frontends.common.front_end import ImportOptions
 from meshc.frontends.common.statics import Statics
 from meshc.frontends.common.tensor import Tensor
-from meshc.frontends.common.unrolling import NeedsUnrolling, Unrolling
+from meshc.frontends.common.unrolling import Unrolling, unrolling_as_needed
 from meshc.frontends.torch.capture import Capture
 from meshc.frontends.torch.importer import Importer
 from meshc.frontends.torch.node import Complex, Scalar
@@ -69,14 +69,7 @@ def load_torch(capture: Capture, options: ImportOptions) -> Program:
         set_name_scopes(program.functions[0], {k: x for k, x in names.scopes.items() if k == x})
         return program
 
-    # Only a later node can show that a loop's or a branch's result is needed at compile time.
-    obstacles: dict[str, str] = {}
-    while True:
-        try:
-            return import_graph(obstacles)
-        except NeedsUnrolling as need:
-            assert not need.obstacles.keys() <= obstacles.keys()
-            obstacles |= need.obstacles
+    return unrolling_as_needed(import_graph)
 
 
 def result_names(capture: Capture) -> list[str]:

@@ -77,15 +77,11 @@ _COMPARISONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-def trunc(x: Tensor) -> Tensor:
-    return fn.where(x < 0, x.apply(ops.CeilOp), fn.floor(x))
-
-
 _ROUNDINGS: dict[str, Callable[[Tensor], Tensor]] = {
     "ceil": lambda x: x.apply(ops.CeilOp),
     "floor": fn.floor,
     "round": fn.rint,
-    "trunc": trunc,
+    "trunc": fn.trunc,
 }
 
 
@@ -136,7 +132,7 @@ def divide(node: Node) -> Tensor:
     (x, y), mode = _operands(node), node.get("rounding_mode")
     if mode == "floor":
         return floor_divide(fn.widened(x), fn.widened(y))
-    return trunc(x / y) if mode == "trunc" and is_float(x.dtype) else x / y
+    return fn.trunc(x / y) if mode == "trunc" and is_float(x.dtype) else x / y
 
 
 def floor_divide(x: Tensor, y: Tensor) -> Tensor:

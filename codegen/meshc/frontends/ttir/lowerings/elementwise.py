@@ -76,22 +76,18 @@ _CONNECTIVES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-def _truncated(x: Tensor) -> Tensor:
-    return fn.where(x < 0, x.apply(ops.CeilOp), fn.floor(x))
-
-
 # These take several steps, so 16-bit floats are widened first.
 _FORMULAS: dict[str, Callable[[Tensor], Tensor]] = {
     "erfc": lambda x: 1 - x.apply(ops.ErfOp),
     "exp2": lambda x: x.lift(2) ** x,
-    "frac": lambda x: x - _truncated(x),
+    "frac": lambda x: x - fn.trunc(x),
     "hardsigmoid": lambda x: fn.clip((x + 3) / 6, 0, 1),
     "isfinite": lambda x: abs(x) < np.inf,
     "mish": lambda x: x * fn.tanh(fn.softplus(x)),
     "relu6": lambda x: fn.clip(x, 0, 6),
     "softsign": lambda x: x / (abs(x) + 1),
     "square": lambda x: x * x,
-    "trunc": _truncated,
+    "trunc": fn.trunc,
 }
 
 
