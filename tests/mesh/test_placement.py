@@ -275,8 +275,9 @@ def test_stamps_repeat_a_model_whose_batch_is_one_share():
 
 @pytest.fixture
 def wide_galaxy(tmp_path):
-    """Behind one PCIe lane, even a tiny model is faster when chips share its transfers."""
-    return edited_target(tmp_path, "galaxy", pcie_rates="[]", pcie_gb_per_s=32)
+    """Unless transfers are free, even a tiny model is faster when chips share them."""
+    free = {"pcie_gb_per_s": 1e6, "transfer_cycles": 0, "transfer_bytes_per_cycle": 1e6}
+    return edited_target(tmp_path, "galaxy", pcie_rates="[]", **free)
 
 
 def test_a_model_without_mesh_ops_takes_one_chip(wide_galaxy):

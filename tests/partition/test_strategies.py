@@ -101,7 +101,8 @@ def test_auto_spreads_weights_that_one_chip_cannot_hold(tmp_path):
     model, inputs = mlp(16, 256, 512)  # 1 MiB of weights
     small = edited_target(tmp_path, "t3000", dram_bank_bytes="36 KiB")
 
-    assert dry_run(model, target="t3000")[0]["chips_used"] <= 2
+    _, roomy = dry_run(model, target="t3000")
+    assert {rival.choice: rival.extra_ns for rival in roomy.rivals}["one chip"] is not None
     stats, plan = matches(model, inputs, target=small)
     assert stats["chips_used"] > 2
     assert {rival.choice: rival.extra_ns for rival in plan.rivals}["one chip"] is None

@@ -31,7 +31,7 @@ def split(count):
     nodes = [node("Split", ["x"], parts, axis=0, num_outputs=count)]
     nodes += [node("Softmax", [part], f"{part}_weights") for part in parts]
     outputs = [f"{part}_weights" for part in parts]
-    return make_model(nodes, {"x": ("f4", (32 * count, 256))}, outputs)
+    return make_model(nodes, {"x": ("f4", (32 * count, 1024))}, outputs)
 
 
 @pytest.mark.parametrize("op", ["Concat", "Sum"])

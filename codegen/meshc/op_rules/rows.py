@@ -143,7 +143,8 @@ class TopK(Rule[ops.TopKOp]):
             batch = ops.round_up(ceil_div(batch, 2), TILE)
 
     def own_work(self, schedule: Schedule, blocks: Blocks) -> Work:
-        rows = min(TILE * self.block(schedule)[0], prod(self.shapes[0][:-1]))
+        rows_in_a_tile = min(TILE, self.tiles[0].matrix_height)
+        rows = min(rows_in_a_tile * self.block(schedule)[0], prod(self.shapes[0][:-1]))
         readings = ceil_div(self.op.k, ops.top_k_batch(self.op.k, schedule.scratch_bytes))
         return Work(
             patterns=(RowPieces(readings), RowPieces(), RowPieces()),

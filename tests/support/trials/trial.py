@@ -97,7 +97,7 @@ class Trial:
         """Pairs of a subject and what this trial drew for it."""
         contents, options = self.case.contents, vars(self.options)
         return [
-            ("target", self.options.target.name),
+            ("target", self.options.target.name.partition(" (changed")[0]),
             ("format", self.options.dtype or "default"),
             ("model type", contents.float_type),
             ("rough numbers", contents.rough),
