@@ -1,6 +1,7 @@
 """The `meshc` command. Its subcommands import the compiler lazily, so that --help is instant."""
 
 import os
+import gc
 import signal
 import sys
 import warnings
@@ -52,6 +53,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         previous = signal.signal(signal.SIGTERM, lambda number, _: _exit_for_signal(number))
+        thresholds = gc.get_threshold()
+        gc.set_threshold(100_000)  # The IR's many small objects live long.
         try:
             with _printing_notes(), claiming_files():
                 return super().invoke(ctx)
@@ -64,6 +67,7 @@ class _Commands(click.Group):
             _exit_for_signal(signal.SIGINT)
         finally:
             signal.signal(signal.SIGTERM, previous)
+            gc.set_threshold(*thresholds)
 
 
 @contextmanager
