@@ -1,7 +1,7 @@
 """The `meshc` command. Its subcommands import the compiler lazily, so that --help is instant."""
 
-import os
 import gc
+import os
 import signal
 import sys
 import warnings
