@@ -109,7 +109,7 @@ class Backend:
         return _Compiled(fragment, program, fixed, _checksum(fixed, arguments))
 
 
-class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
+class _NoGradient(torch.autograd.Function):
     """Makes a backward pass fail, where it would otherwise leave out this graph's gradients."""
 
     @staticmethod
