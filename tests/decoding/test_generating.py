@@ -1,5 +1,7 @@
 """Choosing tokens, serving several users, and text."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -124,6 +126,19 @@ def test_streamed_text_keeps_spaces_and_whole_characters(llama):
     prompt, whole = tokenizer.encode("a"), tokenizer.encode("a café éééééé x y")
     pieces = list(tokenizer.continuation(prompt, whole[len(prompt) :]))
     assert pieces == list(" café éééééé x y")
+
+
+@pytest.mark.parametrize("start", ["a", "a瓦片是什么"])
+def test_streamed_text_keeps_characters_of_three_and_four_bytes(start, copy):
+    """Llama 2's tokenizer spells rare characters in bytes, and a run of them is valid or not."""
+    path = copy / "tokenizer.json"
+    model = json.loads(path.read_text())["model"]
+    model["vocab"] |= {f"<0x{byte:02X}>": VOCABULARY + byte for byte in range(128, 256)}
+    edit_json(path, model=model)
+
+    tokenizer, answer = Tokenizer(open_checkpoint(copy)), "矩阵的一小块 é😀😀é😀 x"
+    prompt, whole = tokenizer.encode(start), tokenizer.encode(start + answer)
+    assert list(tokenizer.continuation(prompt, whole[len(prompt) :])) == list(answer)
 
 
 @pytest.mark.parametrize(

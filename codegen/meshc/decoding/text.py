@@ -12,6 +12,8 @@ TOKENIZER = "tokenizer.json"
 _LEAD_IN = 8
 """The prompt's tokens that are decoded too, since a word's first space depends on them."""
 
+_MOST_CHARACTER_BYTES = 4
+
 
 class Tokenizer:
     def __init__(self, checkpoint: Checkpoint) -> None:
@@ -43,7 +45,7 @@ class Tokenizer:
 
     def continuation(self, prompt: Sequence[int], tokens: Iterable[int]) -> Iterator[str]:
         """The text of each new token, once its characters are whole. Stop tokens have none."""
-        ids = list(prompt[-_LEAD_IN:])
+        ids = self._lead_in(prompt)
         shown = self._decode(ids).rstrip("\ufffd")
         for token in tokens:
             if token in self._checkpoint.stop_tokens:
@@ -52,13 +54,18 @@ class Tokenizer:
             text = self._decode(ids)
             if len(text) > len(shown) and not text.endswith("\ufffd"):
                 yield text[len(shown) :]
-                ids = ids[-_LEAD_IN:]
+                ids = self._lead_in(ids)
                 shown = self._decode(ids)
         if rest := self._decode(ids)[len(shown) :]:
             yield rest
 
     def spell(self, token: int) -> str:
         return self._tokenizer.decode([token], skip_special_tokens=False)
+
+    def _lead_in(self, ids: Sequence[int]) -> list[int]:
+        """The last tokens, from a character's start: a stray byte spoils all the bytes after it."""
+        tails = [list(ids[-_LEAD_IN - more :]) for more in range(_MOST_CHARACTER_BYTES)]
+        return next((x for x in tails if not self._decode(x).startswith("\ufffd")), tails[0])
 
     def _encode(self, text: str, *, adds_special_tokens: bool) -> list[int]:
         try:
