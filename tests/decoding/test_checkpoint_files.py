@@ -33,6 +33,8 @@ MESSAGES = [{"role": "user", "content": "hi"}]
         ({"attention_sinks": 4}, "attention_sinks is 4"),
         ({"layer_types": ["linear_attention"] * 32}, "layer_types is"),
         ({"model_type": "gemma2", "use_bidirectional_attention": True}, "use_bidirectional"),
+        ({"is_causal": False}, "is_causal is false"),
+        ({"use_qk_norm": True}, "use_qk_norm is true"),
         ({"num_key_value_heads": 5}, "a divisor of the 32 attention heads"),
         ({"num_hidden_layers": 10**6}, "from 1 to 512"),
         ({"hidden_size": "4096"}, 'hidden_size is "4096", but it must be a whole number'),
@@ -52,6 +54,12 @@ def test_settings_that_change_no_result_are_taken(tmp_path):
             write_config(tmp_path, LLAMA_8B | inert | {"trained_by": "us"})
         )
     assert checkpoint.config.head_size == 128
+
+
+def test_qwen3_coder_names_the_norms_that_its_family_has(tmp_path):
+    extra = {"use_qk_norm": True, "qkv_bias": False, "shared_expert_intermediate_size": 0}
+    folder = write_config(tmp_path, LLAMA_8B | {"model_type": "qwen3_moe"} | extra)
+    assert open_checkpoint(folder).config.family.modules.query_norm
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -191,6 +191,8 @@ def _refuse_other_models(settings: Settings) -> None:
     is_known = str(settings.entries.get("model_type")) in FAMILIES
     if is_known and re.search(r"For(?!CausalLM)[A-Z]|DoubleHeads", str(classes)):
         raise settings.unsupported("architectures", "give a checkpoint that predicts tokens")
+    if is_known and not settings.flag("is_causal", True):
+        raise settings.unsupported("is_causal", "a decoder sees only the tokens that precede")
 
 
 def _activation(settings: _OwnSettings) -> str:
@@ -264,8 +266,11 @@ def _experts(settings: _OwnSettings, count: int, mlp_width: int) -> list[Experts
     return [None if at in dense or (at + 1) % step else experts for at in range(count)]
 
 
-def _refuse_unread(settings: Settings) -> None:
+def _refuse_unread(settings: _OwnSettings) -> None:
     """A setting that is off asks for nothing. Of the rest, only plain remarks can be passed by."""
+    if settings.family.modules.query_norm:
+        settings.get("use_qk_norm")  # Qwen3-Coder's files spell out what the family always does.
+
     unknown = [
         key for key, value in settings.unread().items() if value and not _INERT.fullmatch(key)
     ]
