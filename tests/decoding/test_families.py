@@ -129,3 +129,20 @@ def test_a_trunk_saved_without_its_name_and_with_old_buffers(tmp_path):
     tensors = {name.removeprefix("transformer."): x for name, x in load_file(file).items()}
     save_file(tensors | {"h.0.attn.bias": np.ones((1, 1, 5, 5), bool)}, file, {"format": "pt"})
     assert_follows(tmp_path, load_reference(tmp_path))
+
+
+def test_a_mistral_whose_layers_differ_as_ministrals_do(tmp_path):
+    kinds = ["full_attention", "sliding_attention"]
+    write_checkpoint(tmp_path, "mistral", head_dim=8)
+    edit_json(tmp_path / "config.json", layer_types=kinds)
+    assert_numpy_follows(tmp_path, load_reference(tmp_path))
+
+
+def test_tied_weights_stored_under_the_name_of_the_head(tmp_path):
+    """Of two names for one tensor, safetensors' `save_model` keeps the first in the alphabet."""
+    from safetensors.torch import save_model
+
+    model = write_checkpoint(tmp_path, "mistral", num_hidden_layers=1)
+    (tmp_path / "model.safetensors").unlink()
+    save_model(model, tmp_path / "model.safetensors", {"format": "pt"})
+    assert_numpy_follows(tmp_path, load_reference(tmp_path))

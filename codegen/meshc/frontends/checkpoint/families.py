@@ -89,7 +89,7 @@ _HEAD_NORMS: dict[str, Any] = {"query_norm": "self_attn.q_norm", "key_norm": "se
 
 FAMILIES = {
     "llama": Family({"attention_bias": False, "mlp_bias": False}),
-    "mistral": Family(_MISTRAL),
+    "mistral": Family(_MISTRAL | {"layer_types": None}),
     "qwen2": Family(_QWEN, biases=("query", "key", "value")),
     "qwen3": Family(
         _QWEN | {"attention_bias": False, "head_dim": 128}, modules=Modules(**_HEAD_NORMS)

@@ -60,12 +60,18 @@ class StoredTensors(Tensors):
         require_package("safetensors", "reading a checkpoint's weights")
 
         # A model that was saved without its head lacks the trunk's name.
-        trunk = f"{checkpoint.config.family.modules.trunk}."
+        modules = checkpoint.config.family.modules
+        trunk = f"{modules.trunk}."
         self._stored = {
             name if name.startswith((trunk, "lm_head.")) else trunk + name: stored
             for path in _weight_files(checkpoint)
             for name, stored in _read_header(path).items()
         }
+
+        # Tied weights may be stored under either of their names.
+        embedding, head = f"{trunk}{modules.embedding}.weight", "lm_head.weight"
+        if checkpoint.config.ties_embeddings and self.has(head) and not self.has(embedding):
+            self._stored[embedding] = self._stored.pop(head)
         self._unused = {name for name in self._stored if not _BUFFERS.fullmatch(name)}
 
     def has(self, name: str) -> bool:
