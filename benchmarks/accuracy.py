@@ -14,7 +14,7 @@ from statistics import mean, median
 
 from measured_rows import case_of, estimate_ns, measured_ns, read_rows
 
-from meshc.errors import MeshcError
+from meshc.errors import MeshcError, printable
 from meshc.writing import replacing
 
 PREDICTED = "predicted_ns"
@@ -22,14 +22,24 @@ PREDICTED = "predicted_ns"
 
 def predict(source: Path, output: Path) -> None:
     columns, rows = read_rows(source)
-    cases = [case_of(row) for row in rows]
 
-    errors = []
-    for row, case in zip(rows, cases, strict=True):
-        predicted = estimate_ns(case)
+    errors, faults = [], []
+    for number, row in enumerate(rows, start=1):
+        try:
+            predicted = estimate_ns(case_of(row))
+        except Exception as error:  # Whatever is wrong with one row, the others are worth having.
+            cause = str(error) if isinstance(error, MeshcError) else repr(error)
+            faults.append(printable(f"row {number} has no estimate: {cause}"))
+            row[PREDICTED] = ""
+            continue
         row[PREDICTED] = f"{predicted:.1f}"
         if measured := measured_ns(row):
             errors.append(abs(predicted / measured - 1))
+
+    if faults and len(faults) == len(rows):
+        raise MeshcError(faults[0])
+    for fault in faults:
+        print(f"warning: {fault}", file=sys.stderr)
 
     text = io.StringIO()
     names = list(dict.fromkeys([*columns, PREDICTED]))
@@ -39,7 +49,7 @@ def predict(source: Path, output: Path) -> None:
     with replacing(output) as file:
         file.write(text.getvalue().encode())
 
-    print(f"Wrote estimates for {len(rows)} rows to {output}")
+    print(f"Wrote estimates for {len(rows) - len(faults)} of {len(rows)} rows to {output}")
     if errors:
         print(
             f"Error on the {len(errors)} with a measured time: mean {mean(errors):.1%}, "

@@ -1,7 +1,9 @@
 """Reads rows of published measurements, and tells which program each describes."""
 
 import csv
+from contextlib import suppress
 from functools import cache
+from math import inf
 from pathlib import Path
 
 from measured_kernels import COLLECTIVES, Collective, Matmul, Row
@@ -40,8 +42,9 @@ def case_of(row: Row) -> Case:
 
 def measured_ns(row: Row) -> float | None:
     for column, unit in (("ns", 1), ("time_ns", 1), ("time_us", 1000)):
-        if row.get(column, "").strip():
-            return float(row[column]) * unit
+        with suppress(ValueError):  # Such as "" or "n/a".
+            if 0 < (time := float(row.get(column, ""))) < inf:
+                return time * unit
     return None
 
 

@@ -89,7 +89,7 @@ class ProfileRow:
             details=row.get("detail", ""),
             inputs=(first, *(_operand(row, name, usual) for name in others)),
             result=_operand(row, "out", replace(first, memory=destination)),
-            cores=min(int(row.get("cores") or chip_cores), chip_cores),
+            cores=min(int(row.get("cores") or 0) or chip_cores, chip_cores),
             fidelity=FIDELITIES[fidelity or "exact"],
             has_fidelity=bool(fidelity),
             has_shape=bool(row.get("in0_shape") or row.get("in1_shape")),
@@ -139,6 +139,7 @@ class Bench:
         memory = SHARDINGS.get(kind, TensorMemoryLayout.Interleaved)
         if memory == TensorMemoryLayout.Interleaved:
             is_by_row = operand.has_short_rows or operand.is_table
+            is_by_row = is_by_row and not ops.is_block_format(operand.format)
             return replace(layout, page=ops.PageLayout.RowMajor if is_by_row else layout.page)
 
         cores = cores or self._cores

@@ -76,6 +76,25 @@ def test_profiled_ops_follow_their_function_and_their_cores(tmp_path):
     assert 0 < unknown <= add < exp / 5
 
 
+def test_an_odd_row_costs_no_other_its_estimate(tmp_path):
+    row = "wormhole_b0,64,Copy,,{},bfp8_b,dram_interleaved,,{},{},{}"
+    rows = [
+        row.format("2048x32", 64, "", "tile"),
+        row.format("2048x32", 0, "n/a", "tile"),
+        row.format("2048xN", 64, "", "tile"),
+        row.format("2048x32", 64, "", "row_major"),
+    ]
+    (tmp_path / "rows.csv").write_text("\n".join([f"{OPS},in0_layout", *rows]))
+    result = execute(sys.executable, ACCURACY, tmp_path / "rows.csv", "-o", tmp_path / "out.csv")
+    assert result.returncode == 0
+    assert "row 3 has no estimate" in result.stderr
+
+    with (tmp_path / "out.csv").open() as file:
+        usual, without_cores, unusable, by_rows = (x["predicted_ns"] for x in csv.DictReader(file))
+    assert (without_cores, unusable) == (usual, "")
+    assert float(by_rows) > 0
+
+
 def test_an_unknown_value_is_refused(tmp_path):
     (tmp_path / "rows.csv").write_text(f"{MATMULS}\nn150,8,8,32,32,32,fp7,LoFi,DRAM,DRAM,DRAM,")
     result = execute(sys.executable, ACCURACY, tmp_path / "rows.csv", "-o", tmp_path / "out.csv")
