@@ -160,6 +160,12 @@ def test_commas_inside_a_value_do_not_split_it(model, monkeypatch):
     ]
 
 
+def test_the_value_default_leaves_an_option_out(model, tmp_path):
+    vary = [f"--vary={key}=default" for key in ("level", "links", "data_tiled", "dtype")]
+    (row,), _, _ = swept(model, tmp_path, *vary, "-O0", "--dtype", "bf16")
+    assert float(row["device_ns"]) == reported(model, tmp_path)["device_ns"]
+
+
 MANY = ",".join(map(str, range(1, 101)))
 
 
@@ -172,6 +178,8 @@ MANY = ",".join(map(str, range(1, 101)))
         (["--vary", "context=32"], "it is for a checkpoint"),
         (["--vary", "zzz=1"], "dim.NAME"),
         (["--vary", "dtype=f32,bf17"], "did you mean 'bf16'"),
+        (["--vary", "arithmetic=ideal,silcon"], "did you mean 'silicon'"),
+        (["--vary", "accumulator=f32,bf17"], "did you mean 'bf16'"),
         (["--vary", "target=n150,n15"], "did you mean 'n150'"),
         (["--vary", "chip.grid=2x2,big"], "expected rows and columns"),
         (["--vary", "level=1,x"], "not a whole number"),

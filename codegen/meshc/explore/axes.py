@@ -30,6 +30,8 @@ _CHECKS: Mapping[str, Callable[[str], object]] = {
     "dtype": lambda text: parse_format(text, "--dtype"),
     "weights": lambda text: parse_format(text, "--weights"),
     "fidelity": lambda text: load_precision(fidelity=text),
+    "arithmetic": lambda text: load_precision(arithmetic=text),
+    "accumulator": lambda text: load_precision(accumulator=text),
     "precision": load_precision,
     "parallel": parse_strategy,
     "topology": lambda text: choice_among(Topology, "--topology", text),
@@ -37,7 +39,7 @@ _CHECKS: Mapping[str, Callable[[str], object]] = {
 """Each refuses a value that no target could take."""
 
 _COUNTS = ("level", "links")
-_OPTIONS = (*_CHECKS, *_COUNTS, "mesh", "submesh", "arithmetic", "accumulator", "data_tiled")
+_OPTIONS = (*_CHECKS, *_COUNTS, "mesh", "submesh", "data_tiled")
 
 
 class Kind(Enum):
@@ -61,13 +63,16 @@ class Axis:
     def value(self, label: str) -> Any:
         if self.kind == Kind.TARGET_KEY:
             return label
+        is_optional = self.kind == Kind.OPTION and self.name != "target"
+        if is_optional and label.casefold() in ("default", "none"):
+            return getattr(Options, self.name)
         if self.kind != Kind.OPTION or self.name in _COUNTS:
             if not re.fullmatch("[0-9]{1,18}", label):
                 raise MeshcError(printable(f"--vary {self.key}: '{label}' is not a whole number"))
             return int(label)
         if self.name == "data_tiled":
             return choice_among(("true", "false"), "--vary data_tiled", label) == "true"
-        return None if label.casefold() in ("default", "none") and self.name != "target" else label
+        return label
 
 
 def read_axes(vary: Vary, options: Options, *, is_decoder: bool) -> list[Axis]:
