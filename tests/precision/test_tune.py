@@ -1,6 +1,7 @@
 """`meshc tune`."""
 
 import itertools
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,7 @@ from meshc.errors import MeshcError
 from meshc.explore.tuning.groups import find_groups
 from meshc.explore.tuning.workloads import Workload
 from meshc.precision import load_precision
+from meshc.precision.writer import as_text
 from support import programs
 from support.checkpoints import write_checkpoint
 from support.models import make_model, node, random_floats, reference, save
@@ -124,6 +126,32 @@ def test_an_interrupt_keeps_the_best_so_far(tmp_path, monkeypatch):
 def test_what_cannot_be_tuned_is_refused(tmp_path, arguments, message):
     model = save(uneven_model(), tmp_path / "m.onnx")
     programs.assert_refused(programs.meshc("tune", model, "--max-error", 0.1, *arguments), message)
+
+
+@pytest.mark.parametrize("name", ["fc\x1b[2J\x7f", "fc ", 'a: "b" #\\ é'])
+def test_the_pattern_for_any_name_survives_in_a_file(name, tmp_path):
+    nodes = [node("MatMul", ["x", "w"], "y", name)]
+    model = make_model(nodes, X, ["y"], {"w": random_floats(1024, 32)})
+    program = lowered(model)
+    (product,) = (op for op in program.ops() if op.name == "meshc.matmul")
+    (group,) = find_groups(program, {product.node: 1})
+
+    rules = load_precision({"nodes": {"x": {"weights": "bfp8"}}})
+    rules = replace(rules, nodes=(replace(rules.nodes[0], pattern=group.pattern),))
+    (tmp_path / "p.yaml").write_bytes(as_text(rules).encode())
+    assert load_precision(tmp_path / "p.yaml").nodes == rules.nodes
+    assert "weights" in group.keys
+    lowered(model, precision=tmp_path / "p.yaml")
+
+
+def test_rules_that_cannot_be_written_are_still_shown(tmp_path):
+    model = save(uneven_model(), tmp_path / "m.onnx")
+    np.savez(tmp_path / "x.npz", **X)
+    options = ["--inputs", tmp_path / "x.npz", "-O0", "--max-error", 1, "--trials", 1]
+    (tmp_path / "p.yaml").symlink_to(model / "under_a_file")
+    result = programs.meshc("tune", model, *options, "-o", tmp_path / "p.yaml")
+    assert result.exit_code == 2
+    assert "version: 1" in result.stdout
 
 
 def test_layers_that_agree_share_a_short_pattern():

@@ -77,9 +77,11 @@ def command(
     load_library(ProgressBar())
     tuning = search_precision(workload, options, max_error, trials, _show_progress)
 
-    if output:
-        tuning.save(output)
-    click.echo("\n\n".join(_paragraphs(tuning, workload)))
+    try:
+        if output:
+            tuning.save(output)
+    finally:  # A full disk is not to lose the search.
+        click.echo("\n\n".join(_paragraphs(tuning, workload)))
     click.echo(
         f"\nWrote {click.format_filename(output)}" if output else "\nGive -o FILE to save it"
     )

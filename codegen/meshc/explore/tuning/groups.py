@@ -14,6 +14,8 @@ from meshc.passes.tile.formats.roles import Roles
 from meshc_dialects.support import SpecOp
 
 _NUMBER = re.compile(r"(\d+)")
+_OUTER_SPACES = re.compile(r"(?<![^.]) | (?![^.])")
+"""Those at either end of a path's part. The reader strips them from the ends of a pattern."""
 
 
 @dataclass(frozen=True)
@@ -75,9 +77,10 @@ def _keys_of(op: SpecOp, roles: Roles) -> Iterator[str]:
 
 
 def _common_pattern(names: Sequence[str]) -> str:
-    """Has a `*` for each number in which the names differ."""
+    """Has a `*` for each number in which the names differ, and for what a file cannot hold."""
     columns = zip(*map(_NUMBER.split, names), strict=True)
-    return "".join(pieces[0] if len(set(pieces)) == 1 else "*" for pieces in columns)
+    pattern = "".join(pieces[0] if len(set(pieces)) == 1 else "*" for pieces in columns)
+    return _OUTER_SPACES.sub("*", "".join(x if x.isprintable() else "*" for x in pattern))
 
 
 def _abbreviations(pattern: str) -> Iterator[str]:
