@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
 
-from meshc.errors import MeshcError
+from meshc.errors import InternalError, MeshcError
 from meshc.explore.tuning.groups import Group, find_groups
 from meshc.explore.tuning.workloads import Outcome, Workload
 from meshc.precision import Precision, PrecisionRule, Settings
@@ -98,6 +98,8 @@ class Search:
                 outcome = self._attempt(
                     Precision((PrecisionRule("", replace(self.fixed, **chosen)),))
                 )
+            except InternalError:
+                raise
             except MeshcError as error:  # Where it does not fit, nothing finer does.
                 refusal, holds = error, True
             else:

@@ -28,7 +28,12 @@ _LOGIT_RULES: dict[str, object] = {
     "min_new_tokens": 0,
     "num_beams": 1,
     "suppress_tokens": [],
+    "begin_suppress_tokens": [],
     "bad_words_ids": [],
+    "sequence_bias": [],
+    "stop_strings": [],
+    "forced_bos_token_id": None,
+    "forced_eos_token_id": None,
 }
 """What changes even greedy text in transformers, each with the value that does not."""
 
