@@ -30,7 +30,7 @@ def report(folder, config, *options):
     stats = folder / "stats.json"
     sizes = "--context", 256, "--precision", "performance", "--stats", stats
     result = meshc("report", write_config(folder, config), *sizes, *options)
-    assert result.returncode == 0, result.stderr
+    assert result.exit_code == 0, result.output
     return json.loads(stats.read_text())
 
 
