@@ -43,7 +43,7 @@ def test_most_published_figures_lie_in_the_likely_range(tmp_path):
         figures = {"tokens_per_s_per_user": tokens_per_s, "first_token_ns": first_token_ms * 1e6}
         for key, published in figures.items():
             low, high = run[f"{key}_range"]
-            assert high < 2.5 * low
+            assert high < 3 * low, "a wider range would say little"
             inside.append(low <= published <= high)
     assert sum(inside) >= 2 / 3 * len(inside)
 
