@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from meshc.cli.checkpoints import Sizes, checkpoint_of, size_options
+from meshc.cli.checkpoints import Sizes, checkpoint_of, size_options, text_options
 from meshc.cli.options import device_options, model_options
 
 if TYPE_CHECKING:
@@ -38,14 +38,7 @@ _MEASURES = ("largest error", "relative L2", "correlation")
     show_default=True,
     help="Seeds the inputs that --inputs does not give.",
 )
-@click.option("--prompt", metavar="TEXT", help="For a checkpoint, the text to start from.")
-@click.option("--chat", is_flag=True, help="Put that text into the checkpoint's chat template.")
-@click.option(
-    "--max-new-tokens",
-    metavar="N",
-    type=click.IntRange(min=1),
-    help="For a checkpoint, how many of the reference's tokens to compare.  [default: 32]",
-)
+@text_options(usual_tokens=32)
 @size_options("batch", "context", "chunk")
 @device_options
 @model_options

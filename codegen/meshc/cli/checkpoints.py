@@ -1,4 +1,4 @@
-"""The options that size a decoder, for the commands that also take a checkpoint as MODEL."""
+"""The options that size and prompt a decoder, for commands whose MODEL may be a checkpoint."""
 
 from __future__ import annotations
 
@@ -39,6 +39,24 @@ def size_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., N
         return command
 
     return decorate
+
+
+def text_options(usual_tokens: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command the options for the text on which it compares with a reference."""
+    prompt = click.option(
+        "--prompt", metavar="TEXT", help="For a checkpoint, the text to start from."
+    )
+    chat = click.option(
+        "--chat", is_flag=True, help="Put that text into the checkpoint's chat template."
+    )
+    tokens = click.option(
+        "--max-new-tokens",
+        metavar="N",
+        type=click.IntRange(min=1),
+        help="For a checkpoint, how many of the reference's tokens to compare.  "
+        f"[default: {usual_tokens}]",
+    )
+    return lambda function: prompt(chat(tokens(function)))
 
 
 def checkpoint_of(model: object, given: Mapping[str, object]) -> Checkpoint | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from meshc.cli.checkpoints import Sizes, size_options
+from meshc.cli.checkpoints import Sizes, size_options, text_options
 from meshc.cli.options import model_options
 from meshc.errors import MeshcError
 
@@ -39,14 +39,7 @@ _ROWS_SHOWN = 12
     help="The precision file to write.",
 )
 @click.option("--trials", metavar="N", type=int, help="Try at most N mixes.  [default: 48]")
-@click.option("--prompt", metavar="TEXT", help="For a checkpoint, the text to start from.")
-@click.option("--chat", is_flag=True, help="Put that text into the checkpoint's chat template.")
-@click.option(
-    "--max-new-tokens",
-    metavar="N",
-    type=click.IntRange(min=1),
-    help="For a checkpoint, how many of the reference's tokens to compare.  [default: 64]",
-)
+@text_options(usual_tokens=64)
 @click.option("--threads", metavar="N", type=int, help="Emulate the cores on N host threads.")
 @size_options("batch", "context")
 @model_options
