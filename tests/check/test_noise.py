@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import numpy as np
 import onnx
 import pytest
 
@@ -59,4 +60,41 @@ def test_small_errors_that_add_up_in_a_calm_model_are_a_mismatch(tmp_path, monke
 def test_the_reference_gets_the_same_random_numbers(tmp_path):
     nodes = [node("RandomNormalLike", ["x"], "noise"), node("Add", ["x", "noise"], "y")]
     result = meshc("check", save(tmp_path, nodes, {}), "-O1")
+    assert result.exit_code == 0 and "Every output matches" in result.stdout
+
+
+@pytest.mark.filterwarnings("ignore:the program is specialised")
+@pytest.mark.parametrize("stretch, status", [(1, 0), (30, 1)])
+def test_a_size_may_vary_as_it_does_in_the_reference(chaotic, stretch, status, monkeypatch):
+    model = onnx.load(chaotic)
+    nodes = [
+        *model.graph.node[:-1],
+        node("Abs", ["y.sum"], "durations"),
+        node("Round", ["durations"], "frames"),
+        node("ReduceSum", ["frames"], "total", keepdims=0),
+        node("Range", ["zero", "total", "one"], "times"),
+        node("Mul", ["times", "total"], "y"),
+    ]
+    weights = {"w": random_floats(64, 64, scale=4), "zero": np.float32(0), "one": np.float32(1)}
+    path = save(chaotic.parent, nodes, weights)
+    sound = LOWERINGS["", "Round"]
+    monkeypatch.setitem(LOWERINGS, ("", "Round"), lambda node: sound(node) * stretch)
+
+    result = meshc("check", path, "-O1", "--inputs", write_inputs(chaotic.parent))
+    assert result.exit_code == status and "its shape is" in result.stdout, result.output
+    assert ("Every other node matches" if status == 0 else "departs is frames") in result.stdout
+
+
+def write_inputs(folder):
+    np.savez(folder / "x.npz", x=random_floats(16, 64))
+    return folder / "x.npz"
+
+
+def test_the_reference_does_not_saturate_products_of_bytes(tmp_path):
+    """ONNX Runtime would, on a CPU without VNNI."""
+    nodes = [
+        node("DynamicQuantizeLinear", ["x"], ["q", "step", "zero"]),
+        node("MatMulInteger", ["q", "w", "zero"], "y"),
+    ]
+    result = meshc("check", save(tmp_path, nodes, {"w": np.full((64, 8), 127, "i1")}), "-O1")
     assert result.exit_code == 0 and "Every output matches" in result.stdout

@@ -124,8 +124,9 @@ def check(
     verdict = with_nodes(verdict, lambda each: NodeProbe(source, each, reference, tolerance))
     if verdict.first_departure or tolerance.is_narrow:
         return verdict
-    noise = own_noise(verdict.outputs, expected, reference.reruns(), tolerance)
-    return replace(verdict, noise=noise)
+    departing = {name: actual[name] for name, each in verdict.outputs.items() if not each.matches}
+    noise = own_noise(departing, expected, reference.reruns(), tolerance)
+    return replace(verdict, noise=noise) if len(noise) == len(departing) else verdict
 
 
 def _opened(model: str | Path, options: Options) -> Any:
@@ -136,7 +137,7 @@ def _opened(model: str | Path, options: Options) -> Any:
 
 def _with_nodes(verdict: Verdict, probe: "NodeProbe | ModuleProbe") -> Verdict:
     findings = probe.findings()
-    departing = (finding for finding in findings if not finding.difference.matches)
+    departing = (finding for finding in findings if finding.departs)
     first = None if verdict.matches else next(departing, None)
 
     # In a narrow format, taking an op apart would add roundings that the real program lacks.

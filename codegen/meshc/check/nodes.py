@@ -4,12 +4,13 @@ meshc returns the values between its ops, and the reference computes each of the
 own values just before it. What differs then is the node's doing, and nothing inherited.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from onnx import helper, shape_inference
 
 from meshc.check.difference import Difference, Tolerance
+from meshc.check.noise import own_noise
 from meshc.check.reference import OnnxReference
 from meshc.check.trial import Trial
 from meshc.errors import MeshcError
@@ -17,6 +18,7 @@ from meshc.frontends import ModelSource
 from meshc.frontends.onnx.graphs import schedule, values_read
 from meshc.ir.arrays import Array
 from meshc.ir.program import Program
+from meshc.ir.provenance import deciding_nodes
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,13 @@ class Finding:
     difference: Difference
     fused: tuple[str, ...]
     """The nodes before it that were compiled into the same op."""
+
+    noise: Difference | None = None
+    """How far the reference's node departs from itself, if that explains why this one departs."""
+
+    @property
+    def departs(self) -> bool:
+        return not self.difference.matches and self.noise is None
 
 
 class NodeProbe:
@@ -67,7 +76,7 @@ class NodeProbe:
         suspects = {*inside, finding.node}
         read = {value for name in suspects for value in values_read(self._nodes[name])}
         values = [v for v in self._producers if v in read or v in self._borders]
-        departing = (f for f in self._measure(values) if not f.difference.matches)
+        departing = (f for f in self._measure(values) if f.departs)
         return next((each for each in departing if each.node in suspects), finding)
 
     def _measure(self, values: Sequence[str]) -> list[Finding]:
@@ -82,8 +91,45 @@ class NodeProbe:
             expected = self._reference.values(list(actual), given=actual)
         except MeshcError:  # A wrong value, such as an index, can be more than it will take.
             expected = self._reference.values(list(actual), given={})
+            return [self._finding(v, actual[v], expected[v], actual.keys()) for v in actual]
 
-        return [self._finding(v, actual[v], expected[v], actual.keys()) for v in actual]
+        findings = {v: self._finding(v, actual[v], expected[v], actual.keys()) for v in actual}
+        if self._tolerance.is_narrow:
+            return list(findings.values())
+        noise = self._noise({v: f for v, f in findings.items() if f.departs}, actual, expected)
+        return [replace(finding, noise=noise.get(v)) for v, finding in findings.items()]
+
+    def _noise(
+        self,
+        departing: Mapping[str, Finding],
+        actual: Mapping[str, Array],
+        expected: Mapping[str, Array],
+    ) -> dict[str, Difference]:
+        """A node may amplify rounding itself, as an LSTM does that quantises its state.
+
+        One that decides a size gives the compiler's value, which stems from the model's inputs
+        rather than from the device's values. So the reference computes it from those too.
+        """
+        deciding = {_outermost(node, self._nodes) for node in deciding_nodes(self._trial.program)}
+        held = [v for v, each in departing.items() if deciding & {each.node, *each.fused}]
+        others = [value for value in departing if value not in held]
+
+        def measure(
+            names: list[str], given: Mapping[str, Array], usual: Mapping[str, Array]
+        ) -> dict[str, Difference]:
+            ours, reruns = (
+                {v: actual[v] for v in names},
+                self._reference.nudged_values(names, given),
+            )
+            return own_noise(ours, usual, reruns, self._tolerance, least=self._tolerance.limit)
+
+        noise = measure(others, actual, expected)
+        if held:
+            usual = self._reference.values(held, given={})
+            agreeing = {v: self._tolerance.compare(actual[v], usual[v]) for v in held}
+            noise |= {v: difference for v, difference in agreeing.items() if difference.matches}
+            noise |= measure([value for value in held if value not in noise], {}, usual)
+        return noise
 
     def _finding(
         self, value: str, actual: Array, expected: Array, seen: Collection[str]

@@ -14,6 +14,7 @@ from onnx import GraphProto, ModelProto, helper
 
 from meshc.check.custom import formula_stand_ins, undefined_nodes
 from meshc.check.noise import nudge_weights, nudged
+from meshc.check.saturation import make_weights_unsigned
 from meshc.custom import CustomOps
 from meshc.errors import MeshcError
 from meshc.frontends import (
@@ -24,13 +25,18 @@ from meshc.frontends import (
     rebuild_outputs,
     with_links_followed,
 )
+from meshc.frontends.onnx.graphs import schedule
 from meshc.frontends.onnx.noise import RANDOM_OPS, default_seed
 from meshc.ir.arrays import Array
 
 _Engine = Callable[[ModelProto, Path | None, dict[str, Any]], Sequence[Any]]
 
 _FATAL_MESSAGES_ONLY = 4
-_NUDGED_RUNS = 3
+
+# How often a reference runs again, and by how many last places its floats then move. A node gets
+# more of both: it is quick to run, and has few values that could tip.
+_MODEL_RUNS, _MODEL_ULPS = 4, 2
+_NODE_RUNS, _NODE_ULPS = 8, 16
 
 
 class OnnxReference:
@@ -56,19 +62,37 @@ class OnnxReference:
                 path = self._source.path
                 yield self._named(_run_onnxruntime(self._copy(), path, self._feeds, optimises=True))
 
-        random = np.random.default_rng(0)
-        for _ in range(_NUDGED_RUNS):
-            model = self._copy()
-            nudge_weights(model, random)
-            feeds = {
-                name: nudged(value, random) if isinstance(value, np.ndarray) else value
-                for name, value in self._feeds.items()
-            }
-            with suppress(MeshcError):
-                yield self._named(self._run(model, feeds))
+        yield from map(self._named, self._nudged(self._copy, self._feeds, _MODEL_RUNS, _MODEL_ULPS))
 
     def values(self, names: Sequence[str], given: Mapping[str, Array]) -> dict[str, Array]:
         """What the nodes make of these values, when every node reads `given` for its inputs."""
+        results = self._run(self._part(names, given), self._feeds | dict(given))
+        return flatten_inputs(dict(zip(names, results, strict=True)))
+
+    def nudged_values(
+        self, names: Sequence[str], given: Mapping[str, Array]
+    ) -> Iterator[dict[str, Array]]:
+        """The same, with the last bits of inputs, given values and weights changed."""
+        part, feeds = partial(self._part, names, given), self._feeds | dict(given)
+        for results in self._nudged(part, feeds, _NODE_RUNS, _NODE_ULPS):
+            yield flatten_inputs(dict(zip(names, results, strict=True)))
+
+    def _nudged(
+        self, build: Callable[[], ModelProto], feeds: Mapping[str, Any], runs: int, ulps: int
+    ) -> Iterator[Sequence[Any]]:
+        random = np.random.default_rng(0)
+        for _ in range(runs):
+            model = build()
+            nudge_weights(model, random, ulps)
+            moved = {
+                name: nudged(value, random, ulps) if isinstance(value, np.ndarray) else value
+                for name, value in feeds.items()
+            }
+            with suppress(MeshcError):
+                yield self._run(model, moved)
+
+    def _part(self, names: Sequence[str], given: Mapping[str, Array]) -> ModelProto:
+        """The nodes that lead to these values from the given ones."""
         model = self._copy()
         graph = model.graph
 
@@ -85,8 +109,10 @@ class OnnxReference:
         graph.ClearField("output")
         graph.output.extend(helper.make_empty_tensor_value_info(own.get(n, n)) for n in names)
 
-        results = self._run(model, self._feeds | dict(given))
-        return flatten_inputs(dict(zip(names, results, strict=True)))
+        needed = [node for _, node in schedule(graph.node, [each.name for each in graph.output])]
+        del graph.node[:]
+        graph.node.extend(needed)
+        return model
 
     def _copy(self) -> ModelProto:
         """Random nodes get the seeds that meshc gives them, and so draw the same numbers."""
@@ -150,6 +176,7 @@ def _run_onnxruntime(
     options.log_severity_level = _FATAL_MESSAGES_ONLY
 
     _forbid_rounded_activations(model)
+    make_weights_unsigned(model.graph)
 
     # It refuses links that leave the folder, as the hub's do.
     model, folder = with_links_followed(model, path)

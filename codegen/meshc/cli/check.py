@@ -86,7 +86,7 @@ def _paragraphs(verdict: Verdict, seed: int) -> Iterator[str]:
     yield f"Compared with {verdict.reference}{seeded}"
 
     rows = [
-        (name, *_figures(each), "amplified" if name in verdict.noise else _mark(each))
+        (name, *_figures(each), _mark(each, "amplified" if name in verdict.noise else "MISMATCH"))
         for name, each in verdict.outputs.items()
     ]
     yield _table([("output", *_MEASURES, ""), *rows])
@@ -95,10 +95,7 @@ def _paragraphs(verdict: Verdict, seed: int) -> Iterator[str]:
         yield from _ranking(verdict)
 
     if verdict.noise:
-        rows = [(name, *_figures(each), "") for name, each in verdict.noise.items()]
-        yield f"This model amplifies rounding: {verdict.reference} differs from itself by"
-        yield _table([("output", *_MEASURES, ""), *rows])
-        yield f"So it is judged by its nodes. Every node matches, within {verdict.tolerance}"
+        yield from _noise(verdict)
         return
 
     if verdict.matches:
@@ -106,6 +103,19 @@ def _paragraphs(verdict: Verdict, seed: int) -> Iterator[str]:
         return
 
     yield f"Mismatch, beyond {verdict.tolerance} (see --tolerance)\n{_departure(verdict)}"
+
+
+def _noise(verdict: Verdict) -> Iterator[str]:
+    rows = [(name, *_figures(each), each.remark) for name, each in verdict.noise.items()]
+    yield f"This model amplifies rounding: {verdict.reference} differs from itself by"
+    yield _table([("output", *_MEASURES, ""), *rows])
+
+    rows = [(x.node, *_figures(x.noise), x.noise.remark) for x in verdict.ranking if x.noise]
+    if rows:
+        yield "Rounding also explains the error of these nodes, where it differs from itself by"
+        yield _table([("node", *_MEASURES, ""), *rows])
+    nodes = "Every other node" if rows else "Every node"
+    yield f"So it is judged by its nodes. {nodes} matches, within {verdict.tolerance}"
 
 
 def _ranking(verdict: Verdict) -> Iterator[str]:
@@ -143,8 +153,8 @@ def _figures(difference: Difference) -> tuple[str, str, str]:
     return f"{difference.largest:.2e}", f"{difference.relative_l2:.2e}", correlation
 
 
-def _mark(difference: Difference) -> str:
-    mark = "ok" if difference.matches else "MISMATCH"
+def _mark(difference: Difference, otherwise: str) -> str:
+    mark = "ok" if difference.matches else otherwise
     return f"{mark} ({difference.remark})" if difference.remark else mark
 
 

@@ -16,6 +16,7 @@ from meshc.ir.function import Function
 from meshc.ir.program import Program
 
 _SPECIALISED = "meshc.specialised_inputs"
+_DECIDING = "meshc.deciding_nodes"
 _HAND_WRITTEN = "meshc.hand_written"
 _DONATED = "donated"
 _VALUES_SHOWN = 8
@@ -70,6 +71,16 @@ def note_specialised_inputs(program: Program) -> None:
             "needs at compile time; it will refuse any other value"
         )
         warnings.warn(Note(printable(message)), stacklevel=2)
+
+
+def deciding_nodes(program: Program) -> set[str]:
+    """The nodes that decide a size, and so give what the compiler worked out."""
+    names = program.module.attributes.get(_DECIDING)
+    return {name.data for name in names} if isinstance(names, ArrayAttr) else set()
+
+
+def set_deciding_nodes(program: Program, nodes: Iterable[str]) -> None:
+    program.module.attributes[_DECIDING] = ArrayAttr(map(StringAttr, nodes))
 
 
 def donated_inputs(function: Function) -> dict[str, str]:

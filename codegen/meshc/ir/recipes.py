@@ -1,7 +1,7 @@
 """Recipes: values that depend on constants alone, and are computed only when someone asks."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from weakref import WeakKeyDictionary
 
 from xdsl.ir import Operation, SSAValue
@@ -45,9 +45,22 @@ def evaluate(
 
     For a recipe that differs from chip to chip, there is `ir.shards.shards_of`.
     """
+    return evaluate_all([value], store, bindings)[0]
+
+
+def evaluate_all(
+    values: Sequence[SSAValue], store: WeightStore, bindings: Mapping[SSAValue, Array] | None = None
+) -> list[Array]:
+    """As `evaluate`, and what several values share is computed once."""
     arrays = dict(bindings or {})
-    needed = list(dependencies(value, arrays.__contains__))
-    reads_left = Counter(operand for op in needed for operand in op.operands)
+    needed: dict[SpecOp, None] = {}
+
+    def is_known(value: SSAValue) -> bool:
+        return value in arrays or value.owner in needed
+
+    for value in values:
+        needed.update(dict.fromkeys(dependencies(value, is_known)))
+    reads_left = Counter([*values, *(operand for op in needed for operand in op.operands)])
 
     for op in needed:
         results = [store.read(op)] if isinstance(op, ops.ParameterOp) else evaluate_op(op, arrays)
@@ -58,7 +71,7 @@ def evaluate(
             if reads_left[operand] == 0:
                 del arrays[operand]
 
-    return arrays[value]
+    return [arrays[value] for value in values]
 
 
 def lacks_values(recipe: SSAValue, store: WeightStore) -> bool:

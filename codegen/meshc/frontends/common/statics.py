@@ -8,13 +8,14 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from meshc.errors import MeshcError
+from meshc.frontends.common.decisions import hold_decisions
 from meshc.frontends.common.dtypes import carrier, is_float
 from meshc.frontends.common.limits import check_table_size
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.common.unrolling import NeedsUnrolling
 from meshc.ir.arrays import Array, numpy_dtype
 from meshc.ir.program import Program
-from meshc.ir.provenance import SpecialisedInput
+from meshc.ir.provenance import SpecialisedInput, set_specialised_inputs
 from meshc.ir.recipes import dependencies, evaluate, is_recipe
 from meshc.op_rules import can_evaluate
 from meshc_dialects import meshc as ops
@@ -28,6 +29,9 @@ class Statics:
     # The inputs whose values may be assumed, and those of them that were.
     samples: Mapping[str, Array]
     specialised: dict[str, SpecialisedInput] = field(default_factory=dict)
+
+    # The values that were worked out from those inputs.
+    _derived: list[SSAValue] = field(default_factory=list)
 
     def value_of(self, tensor: Tensor, role: str) -> Array:
         check_table_size(tensor.size)
@@ -51,7 +55,15 @@ class Statics:
             if name not in self.specialised:
                 assumed = SpecialisedInput.of(name, tensor.builder.node, bindings[value])
                 self.specialised[name] = assumed
+        self._derived.append(tensor.value)
         return evaluate(tensor.value, self.program.store, bindings=bindings)
+
+    def specialise(self) -> None:
+        """Binds the finished program to all that was assumed."""
+        set_specialised_inputs(self.program, self.specialised.values())
+        if inputs := {name: self.program.inputs[name] for name in self.specialised}:
+            bindings = {value: self._sample(name, value) for name, value in inputs.items()}
+            hold_decisions(self.program, self._derived, bindings)
 
     def is_settled(self, tensor: Tensor) -> bool:
         """Whether a value follows from the inputs on which the program is specialised already."""
@@ -74,11 +86,11 @@ class Statics:
     @contextmanager
     def tentatively(self) -> Iterator[None]:
         """An exception takes back the assumptions that were made."""
-        before = dict(self.specialised)
+        before = dict(self.specialised), list(self._derived)
         try:
             yield
         except MeshcError:
-            self.specialised = before
+            self.specialised, self._derived = before
             raise
 
     def _sample(self, name: str, argument: SSAValue) -> Array:

@@ -20,7 +20,6 @@ from meshc.frontends.onnx.support import Support, opsets_of
 from meshc.ir.arrays import Array
 from meshc.ir.builder import Builder
 from meshc.ir.program import Program
-from meshc.ir.provenance import set_specialised_inputs
 from meshc.ir.scopes import set_name_scopes
 
 
@@ -60,7 +59,7 @@ def load_onnx(
             results = Scope(importer, opsets, values=inputs).import_graph(graph, outputs)
 
         interface.declare_outputs(program, graph, dict(zip(outputs, results, strict=True)))
-        set_specialised_inputs(program, statics.specialised.values())
+        statics.specialise()
         set_name_scopes(program.functions[0], name_scopes(graph, {op.node for op in program.ops()}))
         return program
 

@@ -27,7 +27,6 @@ from meshc.ir.declared_state import declare_state, share_state
 from meshc.ir.function import Function
 from meshc.ir.initial_state import set_initial_state
 from meshc.ir.program import Program
-from meshc.ir.provenance import set_specialised_inputs
 from meshc.ir.scopes import set_name_scopes
 from meshc_dialects.support import TensorType
 
@@ -65,7 +64,7 @@ def load_torch(capture: Capture, options: ImportOptions) -> Program:
         _declare_outputs(builder, results)
         _declare_state(program.functions[0], capture)
 
-        set_specialised_inputs(program, statics.specialised.values())
+        statics.specialise()
         set_name_scopes(program.functions[0], {k: x for k, x in names.scopes.items() if k == x})
         return program
 
