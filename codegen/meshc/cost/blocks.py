@@ -131,11 +131,11 @@ def rectangles(
     times: Ints | Floats | float = 1.0,
 ) -> Touches:
     """Every tile of some rectangles, or a sample that is spread evenly over each."""
-    zeros = np.zeros_like(core)
+    zeros = np.zeros(len(core), np.int64)
     columns = columns + zeros
     size = rows * columns
     stride = _stride_for(int(size.sum()))
-    taken = -(-size // stride)
+    taken = -(-size // stride) if stride > 1 else size
 
     which, index = spread(taken)
     if stride > 1:
@@ -158,8 +158,8 @@ def count_misses(numbers: Ints, slots: int) -> int:
 
 def spread(sizes: Ints) -> tuple[Ints, Ints]:
     """Counts through each of some sizes: gives which one it is, and the count."""
-    which = np.repeat(np.arange(len(sizes)), sizes)
-    return which, np.arange(len(which)) - (np.cumsum(sizes) - sizes)[which]
+    which = np.arange(len(sizes)).repeat(sizes)
+    return which, np.arange(len(which)) - (sizes.cumsum() - sizes)[which]
 
 
 def _stride_for(total: int) -> int:

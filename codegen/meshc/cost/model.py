@@ -1,7 +1,8 @@
 """The estimated time of an op, for many schedules and layouts at once."""
 
 from collections.abc import Hashable, Iterable, Sequence, Sized
-from functools import lru_cache
+from functools import reduce
+from math import prod
 
 import numpy as np
 
@@ -20,9 +21,14 @@ from meshc_dialects.meshc import Chip, MathFidelity, Schedule, Submesh, TileLayo
 from meshc_dialects.support import ElementType, SpecOp, type_of
 
 Layouts = tuple[TileLayout, ...]
+Access = tuple[Pattern, Blocks]
 
-KEPT_TRAFFIC = 2048
-"""Each entry takes up to 100 kB, and the slices of a wide split share none."""
+KEPT_TRAFFIC = 1 << 15
+"""How many vectors of traffic are kept. Each takes 3 kB or so."""
+
+_VALUES_AT_A_TIME = 1 << 16
+_MOST_TERMS = 64
+"""The traffic of more operands than this is added up as it comes, to bound the memory."""
 
 
 def choices_among(options: Iterable[Sized]) -> list[int]:
@@ -39,7 +45,8 @@ class CostModel:
         self._banks: dict[Hashable, Banks] = {}
         self._blocks: dict[tuple[Tiles, Split], Blocks] = {}
         self.one_block = Blocks(Tiles(1, 1, 1), Split(chip.grid, 1, 1), chip.grid)
-        self.traffic = lru_cache(maxsize=KEPT_TRAFFIC)(self._traffic)
+        self._traffic: dict[Banks, dict[Access | None, Floats]] = {}
+        self._vectors = 0
 
     def of(self, kernel: Kernel, tensors: Sequence[Hashable], weights: Sequence[bool]) -> "OpCosts":
         """`tensors` tells which of the op's operands and results are the same memory."""
@@ -81,8 +88,19 @@ class CostModel:
             blocks = self._blocks[tiles, split] = Blocks(tiles, split, self.chip.grid)
         return blocks
 
-    def _traffic(self, pattern: Pattern, blocks: Blocks, banks: Banks) -> Floats:
-        return self.network.traffic(pattern.touches(blocks, banks.tiles), banks)
+    def traffic(self, accesses: Sequence[Access | None], banks: Banks) -> Floats:
+        """A vector of `Network` for each access and layout. None touches nothing."""
+        if self._vectors > KEPT_TRAFFIC:
+            self._traffic, self._vectors = {}, 0
+        if banks not in self._traffic:
+            self._traffic[banks] = {None: np.zeros((len(banks.layouts), self.network.size))}
+
+        known = self._traffic[banks]
+        new = [each for each in dict.fromkeys(accesses) if each and each not in known]
+        lists = (pattern.touches(blocks, banks.tiles) for pattern, blocks in new)
+        known.update(zip(new, self.network.traffic(lists, banks), strict=True))
+        self._vectors += len(new) * len(banks.layouts)
+        return np.array([known[each] for each in accesses])
 
 
 class OpCosts:
@@ -126,11 +144,7 @@ class OpCosts:
                 self.kernel.tiles, self._elements, self.axes, strict=True
             )
         ]
-        busiest = [self._busiest(schedule, banks, layouts) for schedule in schedules]
-        reads, writes = (
-            Peaks(*np.moveaxis(np.stack(np.broadcast_arrays(*side)), -1, 0))
-            for side in zip(*busiest, strict=True)
-        )
+        reads, writes = self._busiest(schedules, banks, layouts)
 
         works = [self.work(schedule) for schedule in schedules]
         by_schedule = (-1, *(1,) * len(choices_among(layouts)))
@@ -161,35 +175,55 @@ class OpCosts:
         return sum(schedule.buffers[at] * banks[at].tile_bytes for at in operands)
 
     def _busiest(
-        self, schedule: Schedule, banks: Sequence[Banks], layouts: Sequence[Layouts]
-    ) -> tuple[Floats, Floats]:
+        self, schedules: Sequence[Schedule], banks: Sequence[Banks], layouts: Sequence[Layouts]
+    ) -> tuple[Peaks, Peaks]:
         """The peaks of the first mover with all reads, and of the second with all writes."""
-        network, rank = self.model.network, len(choices_among(layouts))
+        network, result = self.model.network, len(self.op.operands)
         free = [axis for axis, own in enumerate(layouts) if len(own) > 1]
-        blocks = self.model.blocks(self.kernel.result, Split.of(schedule))
-        reads, writes = np.zeros((2, *(1,) * rank, network.size))
+        nothing = np.zeros((len(schedules), *(1,) * len(free), network.size))
+        reads: list[Floats] = []
+        writes: list[Floats] = []
 
-        work, result = self.work(schedule), len(self.op.operands)
-        accesses = [(index, each, index >= result) for index, each in enumerate(work.patterns)]
-        accesses += [(result, work.reread, False), (result, work.rewritten, True)]
-
-        for index, pattern, is_write in accesses:
-            if pattern is None:
+        uses = [(index, index >= result) for index in range(len(banks))]
+        uses += [(result, False), (result, True)]
+        by_use = zip(*map(self._accesses, schedules), strict=True)
+        for (index, is_write), accesses in zip(uses, by_use, strict=True):
+            if not any(accesses):
                 continue
-            shape = [*(-1 if axis == self.axes[index] else 1 for axis in free), network.size]
-            own = blocks if pattern.follows_blocks else self.model.one_block
-            traffic = self.model.traffic(pattern, own, banks[index]).reshape(shape)
+            shape = [-1 if axis == self.axes[index] else 1 for axis in free]
+            traffic = self.model.traffic(accesses, banks[index])
+            traffic = traffic.reshape(len(schedules), *shape, network.size)
 
-            if is_write:
-                writes = writes + traffic
-            elif self.weights[index]:
+            if not is_write and self.weights[index]:
                 # The mover that writes results also reads the weights.
-                movers = np.zeros_like(traffic)
-                movers[..., network.movers] = traffic[..., network.movers]
-                reads, writes = reads + (traffic - movers), writes + movers
-            else:
-                reads = reads + traffic
-        return network.busiest(reads), network.busiest(writes)
+                writes.append(np.zeros_like(traffic))
+                writes[-1][..., network.movers] = traffic[..., network.movers]
+                traffic[..., network.movers] = 0
+            (writes if is_write else reads).append(traffic)
+
+            for terms in (reads, writes):
+                if len(terms) > _MOST_TERMS:
+                    terms[:] = [reduce(np.add, terms)]
+        return self._peaks(reads or [nothing]), self._peaks(writes or [nothing])
+
+    def _accesses(self, schedule: Schedule) -> list[Access | None]:
+        """One for each operand and result, and then the rereading and rewriting of the result."""
+        work, one_block = self.work(schedule), self.model.one_block
+        blocks = self.model.blocks(self.kernel.result, Split.of(schedule))
+        return [
+            None if each is None else (each, blocks if each.follows_blocks else one_block)
+            for each in (*work.patterns, work.reread, work.rewritten)
+        ]
+
+    def _peaks(self, terms: Sequence[Floats]) -> Peaks:
+        """Those of a sum of traffic, which is formed for a few schedules at a time."""
+        schedules, *shape = map(max, zip(*(term.shape for term in terms), strict=True))
+        step = max(1, _VALUES_AT_A_TIME // prod(shape))
+        peaks = [
+            self.model.network.busiest(reduce(np.add, (term[at : at + step] for term in terms)))
+            for at in range(0, schedules, step)
+        ]
+        return Peaks(*np.moveaxis(np.concatenate(peaks), -1, 0))
 
 
 def _phases_of(op: SpecOp) -> int:

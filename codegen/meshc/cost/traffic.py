@@ -1,9 +1,9 @@
-"""What a list of touches asks of a chip's movers, links and banks, under many layouts at once.
+"""What lists of touches ask of a chip's movers, links and banks, under many layouts at once.
 
 This follows runtime_cpp/device: storage.cpp for where pages lie, and noc.cpp for the routes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -26,6 +26,9 @@ from meshc_dialects.meshc import (
 from meshc_dialects.support import ElementType, ceil_div
 
 _UNSHARDED = 1 << 60
+
+_VALUES_AT_A_TIME = 1 << 16
+"""The size of the temporaries of one batch, which should stay in the CPU's cache."""
 
 
 class Banks:
@@ -98,6 +101,37 @@ class Peaks(NamedTuple):
     pcie_bytes: Floats
 
 
+class _Trees(NamedTuple):
+    """The multicasts of some groups of cores."""
+
+    corner: Ints
+    """For each core, the top-left core of the rectangle for which it asks."""
+
+    core: Ints
+    link: Ints
+    """Each core that asks, with each link on which its transfers go on from that corner."""
+
+
+class _Rings(NamedTuple):
+    """The rows or the columns of the network. Each endpoint uses one."""
+
+    ways: Floats
+    """By endpoint, place on its ring and link: 1 if the way crosses the link."""
+
+    members: Floats
+    """By ring and endpoint: 1 if the endpoint uses the ring."""
+
+    def loads(self, amounts: Floats) -> Floats:
+        """The bytes on each link, for each matrix of whole bytes by endpoint and place.
+
+        Whole bytes add up exactly, so the order in which BLAS sums them cannot sway a plan.
+        """
+        rings, endpoints = self.members.shape
+        loads = amounts.swapaxes(0, 1) @ self.ways
+        totals = (self.members @ loads.reshape(endpoints, -1)).reshape(rings, len(amounts), -1)
+        return totals.swapaxes(0, 1).reshape(len(amounts), -1)
+
+
 class Network:
     """Traffic is a vector: each core's transfers, its bytes, each link, each DRAM bank, the host.
 
@@ -112,6 +146,14 @@ class Network:
         nodes += [(node.x, node.y) for node in (*chip.dram_banks, chip.pcie)]
         self._x, self._y = np.array(nodes).T
         self._ring_x, self._ring_y = _ring(self.columns), _ring(self.rows)
+        self._core_at = np.zeros((self.columns, self.rows), np.int64)
+        self._core_at[self._x[: self.cores], self._y[: self.cores]] = np.arange(self.cores)
+        self._trees: dict[bytes, _Trees] = {}
+
+        # A transfer runs along the source's row and then down the destination's column.
+        xs, ys = self._x[: self.cores], self._y[: self.cores]
+        self._along_x = _Rings(self._ring_x[self._x], np.eye(self.rows)[:, self._y])
+        self._along_y = _Rings(self._ring_y.swapaxes(0, 1)[ys], np.eye(self.columns)[:, xs])
 
         sizes = [self.cores, self.cores, 2 * self.rows * self.columns, self.banks, 1]
         self.size = sum(sizes)
@@ -122,38 +164,22 @@ class Network:
         """The fields of `Peaks`, along the last axis."""
         return np.maximum.reduceat(traffic, self._starts, axis=-1)
 
-    def traffic(self, touches: Touches, banks: Banks) -> Floats:
-        """One vector for each layout."""
-        always_moves = touches.piece is not None or touches.group is not None
-        if not banks.is_tiled and touches.piece is None:
-            touches = _row_by_row(touches, banks)
-        row, column = touches.row, touches.column
-        if banks.is_tiled and touches.piece is not None:
-            matrix, within = np.divmod(row, max(1, banks.tiles.matrix_height))
-            row, column = matrix * banks.tiles.rows_per_matrix + within // TILE, column // TILE
+    def traffic(self, lists: Iterable[Touches], banks: Banks) -> Iterator[Floats]:
+        """For each list, one vector for each layout.
 
-        core, source = touches.core, banks.endpoints(row, column)
-        count = touches.count * (always_moves | (source != core))
-        share = 1.0 if touches.piece is None else touches.piece / TILE**2
-        size = count * (share * banks.tile_bytes)
-
-        # A multicast first goes to the top-left corner of its rectangle.
-        xs, ys = self._x[: self.cores], self._y[: self.cores]
-        if touches.group is not None:
-            corners = [self._x[touches.group], self._y[touches.group]]
-            xs, ys = (side.min(axis=1) for side in corners)
-
-        sent = _totals(source * self.columns + xs[core], size, len(self._x), self.columns)
-        received = _totals(self._y[source] + core * self.rows, size, self.cores, self.rows)
-        moved, memories = received.sum(axis=2), sent[:, self.cores :].sum(axis=2)
-
-        links = self._routes(sent, received, xs, ys)
-        if touches.group is not None:
-            links += self._branches(moved[0], xs, ys, *(side.max(axis=1) for side in corners))
-        transfers = moved / banks.tile_bytes
-        if touches.piece is not None:
-            transfers = _totals(core, count, self.cores, 1)[..., 0]
-        return np.hstack([transfers, moved, links, memories])
+        Lists are counted in batches, since NumPy takes longer to start on a short one than to
+        go through it.
+        """
+        batch: list[Touches] = []
+        values, bins = 0, len(self._x) * self.columns
+        for touches in lists:
+            batch.append(touches)
+            values += len(banks.layouts) * max(len(touches.core), bins)
+            if values >= _VALUES_AT_A_TIME:
+                yield from self._traffic(batch, banks)
+                batch, values = [], 0
+        if batch:
+            yield from self._traffic(batch, banks)
 
     def routes_from_bank(self, bank: int) -> Floats:
         """By core and link: 1 if the core's reads from the bank cross the link."""
@@ -165,24 +191,79 @@ class Network:
         along_y[core, x] = self._ring_y[self._y[source], y]
         return np.hstack([along_x.reshape(self.cores, -1), along_y.reshape(self.cores, -1)])
 
-    def _routes(self, sent: Floats, received: Floats, xs: Ints, ys: Ints) -> Floats:
-        """A transfer runs along the source's row and then down the destination's column.
+    def _traffic(self, batch: Sequence[Touches], banks: Banks) -> Floats:
+        """By list and layout. A `slot` is a core in one of the lists."""
+        lists = [_in_pages(touches, banks) for touches in batch]
+        lengths, layouts = [len(each.core) for each in lists], len(banks.layouts)
+        number = np.repeat(np.arange(len(lists)), lengths)
+        core = np.concatenate([each.core for each in lists])
+        slot, slots = number * self.cores + core, len(lists) * self.cores
 
-        For each layout, `sent` has the bytes by source and by the destination's column, and
-        `received` by core and by the source's row.
-        """
-        along_x = _on_rings(sent, self._ring_x[self._x], self._y, self.rows)
-        along_y = _on_rings(received, self._ring_y.swapaxes(0, 1)[ys], xs, self.columns)
-        return np.hstack([along_x, along_y])
+        source = banks.endpoints(
+            np.concatenate([each.row for each in lists]),
+            np.concatenate([each.column for each in lists]),
+        )
+        always_moves = [each.piece is not None or each.group is not None for each in batch]
+        moves = source != np.where(np.repeat(always_moves, lengths), -1, core)
+        size = moves * np.concatenate([_bytes_of(each, banks) for each in lists])
 
-    def _branches(self, size: Floats, left: Ints, top: Ints, right: Ints, bottom: Ints) -> Floats:
+        # A multicast first goes to the top-left corner of its rectangle.
+        trees = {
+            at: self._trees_of(each.group)
+            for at, each in enumerate(lists)
+            if each.group is not None
+        }
+        corner = np.tile(np.arange(self.cores), (len(lists), 1))
+        for at, tree in trees.items():
+            corner[at] = tree.corner
+
+        # By source and the destination's column, and by core and the source's row.
+        sources = len(self._x)
+        index = source * self.columns
+        index += number * (sources * self.columns) + self._x[corner].take(slot)
+        sent = _totals(index, size, len(lists) * sources * self.columns)
+        sent = sent.reshape(-1, sources, self.columns)
+        index = self._y.take(source)
+        index += slot * self.rows
+        received = _totals(index, size, slots * self.rows).reshape(-1, self.cores, self.rows)
+
+        moved, memories = received.sum(axis=2), sent[:, self.cores :].sum(axis=2)
+        received = np.rint(received)
+        if trees:
+            first = (corner + self.cores * np.arange(len(lists))[:, None]) * self.rows
+            index = np.tile((first[..., None] + np.arange(self.rows)).ravel(), (layouts, 1))
+            received = _totals(index, received, slots * self.rows).reshape(received.shape)
+
+        loads = [self._along_x.loads(np.rint(sent)), self._along_y.loads(received)]
+        traffic = np.concatenate([moved / banks.tile_bytes, moved, *loads, memories], axis=1)
+        traffic = traffic.reshape(layouts, len(lists), self.size).swapaxes(0, 1)
+
+        links = 2 * self.rows * self.columns
+        for at, tree in trees.items():
+            branches = np.bincount(tree.link, moved[at].take(tree.core), links)
+            traffic[at, :, 2 * self.cores : 2 * self.cores + links] += branches
+        if in_pieces := [at for at, each in enumerate(lists) if each.piece is not None]:
+            count = moves * np.concatenate([each.count for each in lists])
+            transfers = _totals(np.tile(slot, (layouts, 1)), count, slots)
+            transfers = transfers.reshape(layouts, len(lists), self.cores).swapaxes(0, 1)
+            traffic[in_pieces, :, : self.cores] = transfers[in_pieces]
+        return traffic
+
+    def _trees_of(self, group: Ints) -> _Trees:
         """A multicast goes on along the top of its rectangle, and down each of its columns."""
-        along_x = np.zeros((self.rows, self.columns))
-        along_y = np.zeros((self.columns, self.rows))
-        for core in np.flatnonzero(size):
-            along_x[top[core], left[core] : right[core]] += size[core]
-            along_y[left[core] : right[core] + 1, top[core] : bottom[core]] += size[core]
-        return np.concatenate([along_x.ravel(), along_y.ravel()])
+        if (key := group.tobytes()) not in self._trees:
+            xs, ys = self._x[group], self._y[group]
+            left, right = xs.min(axis=1), xs.max(axis=1)
+            top, bottom = ys.min(axis=1), ys.max(axis=1)
+            along_x = np.zeros((self.cores, self.rows, self.columns), np.bool_)
+            along_y = np.zeros((self.cores, self.columns, self.rows), np.bool_)
+            for core in np.flatnonzero(group.any(axis=1)):
+                along_x[core, top[core], left[core] : right[core]] = True
+                along_y[core, left[core] : right[core] + 1, top[core] : bottom[core]] = True
+
+            links = np.hstack([each.reshape(self.cores, -1) for each in (along_x, along_y)])
+            self._trees[key] = _Trees(self._core_at[left, top], *np.nonzero(links))
+        return self._trees[key]
 
 
 @lru_cache(maxsize=8)
@@ -198,23 +279,28 @@ def _ring(length: int) -> Floats:
     return ((link - start) % length < (end - start) % length).astype(np.float64)
 
 
-def _on_rings(amounts: Floats, ways: Floats, ring: Ints, rings: int) -> Floats:
-    """The load on each link of some rings, by layout.
-
-    Each endpoint uses one ring, and has an amount and a way for each place on it. Whole bytes add
-    up exactly, so the order in which BLAS sums them cannot sway a plan.
-    """
-    loads = np.rint(amounts).swapaxes(0, 1) @ ways
-    totals = np.eye(rings)[ring].T @ loads.reshape(len(ring), -1)
-    return totals.reshape(rings, len(amounts), -1).swapaxes(0, 1).reshape(len(amounts), -1)
+def _totals(index: Ints, amounts: Floats, bins: int) -> Floats:
+    """Adds up each layout's amounts in bins of its own, one after another. Changes `index`."""
+    if len(index) > 1:
+        index += bins * np.arange(len(index))[:, None]
+    totals = np.bincount(index.ravel(), amounts.ravel(), len(index) * bins)
+    return totals.astype(np.float64, copy=False)
 
 
-def _totals(index: Ints, amounts: Floats, height: int, width: int) -> Floats:
-    """Adds up each row of amounts in a matrix of its own, by the index into that."""
-    rows, bins = len(amounts), height * width
-    flat = (index + np.arange(0, rows * bins, bins)[:, None]).ravel()
-    totals = np.bincount(flat, amounts.ravel(), rows * bins)
-    return totals.astype(np.float64, copy=False).reshape(rows, height, width)
+def _in_pages(touches: Touches, banks: Banks) -> Touches:
+    """The touches with rows and columns as `Banks.endpoints` takes them."""
+    if not banks.is_tiled:
+        return _row_by_row(touches, banks) if touches.piece is None else touches
+    if touches.piece is None:
+        return touches
+    matrix, within = np.divmod(touches.row, max(1, banks.tiles.matrix_height))
+    row = matrix * banks.tiles.rows_per_matrix + within // TILE
+    return replace(touches, row=row, column=touches.column // TILE)
+
+
+def _bytes_of(touches: Touches, banks: Banks) -> Floats:
+    share = 1.0 if touches.piece is None else touches.piece / TILE**2
+    return touches.count * (share * banks.tile_bytes)
 
 
 def _row_by_row(touches: Touches, banks: Banks) -> Touches:

@@ -41,8 +41,8 @@ class UnderWindows(Pattern):
         return min(1.0, (self.window.kernel[0] * line + TILE - 1) / (self.window.strides[0] * line))
 
     def touches(self, blocks: Blocks, own: Tiles) -> Touches:
-        first = self._reach(blocks.first_row, blocks.tiles, own, last=False)
-        last = self._reach(blocks.first_row + blocks.rows - 1, blocks.tiles, own, last=True)
+        first_rows, last_rows = _reaches(self.window, blocks.tiles, own)
+        first, last = first_rows[blocks.first_row], last_rows[blocks.first_row + blocks.rows - 1]
         rows = np.maximum(0, last - first + 1)
         if not self.groups:
             columns = blocks.first_column, blocks.columns
@@ -57,24 +57,30 @@ class UnderWindows(Pattern):
         times = np.where(rows * own.columns <= self.slots, 1.0, steps * self.times)
         return rectangles(blocks.core, first, rows, left, width, times * self.density)
 
-    def _reach(self, tile_row: Ints, result: Tiles, own: Tiles, *, last: bool) -> Ints:
-        """The first or the last tile row of the image that a tile row of the result reads."""
-        window, positions = self.window, ops.window_positions(self.window)
-        image, within = np.divmod(tile_row, result.rows_per_matrix)
-        output = np.minimum(within * TILE + last * (TILE - 1), result.matrix_height - 1)
 
-        pixel, in_padding = np.zeros_like(output), np.zeros(len(output), dtype=np.bool_)
-        for axis, size in enumerate(window.image):
-            position = output // prod(positions[axis + 1 :]) % positions[axis]
-            tap = last * (window.kernel[axis] - 1) * window.dilations[axis]
-            at = position * window.strides[axis] + tap - window.pad_before[axis]
-            at //= window.image_dilations[axis]
+@lru_cache(maxsize=16)
+def _reaches(window: Window, result: Tiles, image: Tiles) -> tuple[Ints, Ints]:
+    return _reach(window, result, image, last=False), _reach(window, result, image, last=True)
 
-            # Past the edge, the neighbouring line of windows reads the whole outermost line.
-            pixel = pixel * size + np.where(in_padding, last * (size - 1), np.clip(at, 0, size - 1))
-            in_padding |= at >= size if last else at < 0
-        reached: Ints = image * own.rows_per_matrix + pixel // TILE
-        return reached
+
+def _reach(window: Window, result: Tiles, own: Tiles, *, last: bool) -> Ints:
+    """The first or the last tile row of the image that each tile row of the result reads."""
+    positions = ops.window_positions(window)
+    image, within = np.divmod(np.arange(result.rows), result.rows_per_matrix)
+    output = np.minimum(within * TILE + last * (TILE - 1), result.matrix_height - 1)
+
+    pixel, in_padding = np.zeros_like(output), np.zeros(len(output), dtype=np.bool_)
+    for axis, size in enumerate(window.image):
+        position = output // prod(positions[axis + 1 :]) % positions[axis]
+        tap = last * (window.kernel[axis] - 1) * window.dilations[axis]
+        at = position * window.strides[axis] + tap - window.pad_before[axis]
+        at //= window.image_dilations[axis]
+
+        # Past the edge, the neighbouring line of windows reads the whole outermost line.
+        pixel = pixel * size + np.where(in_padding, last * (size - 1), np.clip(at, 0, size - 1))
+        in_padding |= at >= size if last else at < 0
+    reached: Ints = image * own.rows_per_matrix + pixel // TILE
+    return reached
 
 
 @lru_cache(maxsize=1024)

@@ -22,6 +22,8 @@ from meshc_dialects.support import SpecOp, type_of
 
 SCRATCH_ALIGNMENT = 256
 
+_tile_bytes = cache(ops.tile_bytes)
+
 
 @dataclass(frozen=True)
 class ScheduleOps(Pass):
@@ -47,7 +49,7 @@ def runs_on_cores(op: SpecOp) -> bool:
 def working_bytes(op: SpecOp, schedule: Schedule) -> int:
     """The L1 that each core needs while the op runs, beside the tensors."""
     return schedule.scratch_bytes + sum(
-        tiles * ops.tile_bytes(type_of(value).element, layout_of(value).format)
+        tiles * _tile_bytes(type_of(value).element, layout_of(value).format)
         for tiles, value in zip(schedule.buffers, (*op.operands, *op.results), strict=True)
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 from meshc.cost.model import OpCosts
 from meshc.cost.tiles import Split
@@ -39,14 +40,15 @@ class Schedules:
         self._costs, self._op, self._capacity = costs, costs.op, capacity
         self._rule = rule_of(costs.op)
         self._known: dict[tuple[int, int, Step | None], tuple[Schedule, int]] = {}
+        self.typical, self.worth_trying = cache(self._typical), cache(self._worth_trying)
 
-    def typical(self, split: Split) -> Schedule:
+    def _typical(self, split: Split) -> Schedule:
         """One schedule that shows what a split is good for."""
         tried = (self._sized(split, step) for step in self._larger_steps(split))
         fitting = (schedule for schedule, size in tried if size <= self._capacity * 3 // 4)
         return _dealt(next(fitting, self._sized(split)[0]), split)
 
-    def worth_trying(self, split: Split) -> list[Schedule]:
+    def _worth_trying(self, split: Split) -> tuple[Schedule, ...]:
         """The schedules to try for a split.
 
         Of those that make the same transfers, it keeps the best for the host, and smaller ones.
@@ -73,7 +75,7 @@ class Schedules:
                     kept.append(schedule)
                     is_small = sizes[schedule] <= SMALL_SHARE * self._capacity
                     limit = 0 if is_small else WORTHWHILE_SHRINKING * sizes[schedule]
-        return [_dealt(schedule, split) for schedule in kept]
+        return tuple(_dealt(schedule, split) for schedule in kept)
 
     def _sized(self, split: Split, step: Step | None = None) -> tuple[Schedule, int]:
         """A schedule and its bytes. Neither depends on which cores get the blocks."""
