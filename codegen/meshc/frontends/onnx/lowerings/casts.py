@@ -31,9 +31,12 @@ def cast(node: Node) -> Tensor:
     if not is_float(dtype):
         lowest, highest = limits(dtype)
         if is_float(x.dtype):
-            # ONNX leaves floats that are out of range undefined, and its reference makes them 0.
-            wide = fn.widened(x)
-            return fn.where((wide > lowest - 1) & (wide < highest + 1), wide, 0).astype(dtype)
+            # ONNX leaves floats that are out of range undefined. Its reference leaves them to
+            # ml_dtypes, which wraps them up to version 0.6, and from then on makes them 0.
+            x = fn.widened(x)
+            if _converted(highest + 2, dtype) == 0:
+                return fn.where((x > lowest - 1) & (x < highest + 1), x, 0).astype(dtype)
+            x = fn.where(abs(x) < 2.0**31, x, 0)
         return ((x.astype(I64) - lowest) % (highest - lowest + 1) + lowest).astype(dtype)
     if dtype == ml_dtypes.float8_e8m0fnu:
         raise node.unsupported("a float8e8m0 result")
@@ -82,4 +85,5 @@ def round_to_narrow_float(x: Tensor, dtype: DType, *, saturate: bool) -> Tensor:
 
 
 def _converted(value: float, dtype: DType) -> float:
-    return float(np.float32(value).astype(dtype))
+    with np.errstate(invalid="ignore"):
+        return float(np.float32(value).astype(dtype))
