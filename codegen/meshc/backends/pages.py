@@ -83,8 +83,11 @@ def _tilize(matrices: NDArray[Any]) -> NDArray[Any]:
     if matrices.strides[1] < matrices.strides[2]:
         matrices = np.ascontiguousarray(matrices.swapaxes(1, 2)).swapaxes(1, 2)
 
-    padded = np.zeros((count, height, width), matrices.dtype)
-    padded[:, :rows, :columns] = matrices
+    if (rows, columns) == (height, width):
+        padded = np.ascontiguousarray(matrices)
+    else:
+        padded = np.zeros((count, height, width), matrices.dtype)
+        padded[:, :rows, :columns] = matrices
 
     # A face's row moves as one item, which spares NumPy an inner loop of only 16 values.
     face_rows = padded.view(f"V{FACE * padded.itemsize}").reshape(-1, 2, FACE, width // TILE, 2)

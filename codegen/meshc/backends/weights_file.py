@@ -4,12 +4,16 @@ All of it is ready to be mapped in place. docs/emitted-program.md has the format
 """
 
 import hashlib
+import os
 import struct
 import zlib
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +30,15 @@ _MAGIC = b"MESHCWTS"
 _VERSION = 1
 _VERSION_WITH_SHARDS = 2
 _HOST_PAGE_BYTES = 4096
+
+_MOST_THREADS = 4
+_BYTES_IN_FLIGHT = 64 << 20
+"""While the weights that are being written take more than this, no other is computed."""
+
+
+class _Written(NamedTuple):
+    checksum: int
+    is_finite: bool
 
 
 @dataclass(frozen=True)
@@ -66,8 +79,30 @@ class _BankImages:
         return checksum
 
     def _put(self, bank: int, address: int, pages: Pages) -> None:
-        self.file.seek(self.start + bank * self.stride + address)
-        self.file.write(np.ascontiguousarray(pages).data)
+        data = np.ascontiguousarray(pages).reshape(-1)
+        place = self.start + bank * self.stride + address
+        while data.size:
+            written = os.pwrite(self.file.fileno(), data.data, place)
+            data, place = data[written:], place + written
+
+
+class _Writers:
+    """Encodes and writes weights on other threads, while this one computes the next."""
+
+    def __init__(self, pool: ThreadPoolExecutor) -> None:
+        self._pool = pool
+        self._in_flight: deque[tuple[Future[_Written], int]] = deque()
+        self._bytes = 0
+
+    def start(self, write: Callable[[NDArray[Any]], int], values: NDArray[Any]) -> Future[_Written]:
+        future = self._pool.submit(lambda: _Written(write(values), _is_finite(values)))
+        self._in_flight.append((future, values.nbytes))
+        self._bytes += values.nbytes
+        while self._bytes > _BYTES_IN_FLIGHT:
+            oldest, size = self._in_flight.popleft()
+            oldest.result()
+            self._bytes -= size
+        return future
 
 
 def _is_finite(values: NDArray[Any]) -> bool:
@@ -77,17 +112,19 @@ def _is_finite(values: NDArray[Any]) -> bool:
 
 
 def write_weights(program: LaidOutProgram, path: Path) -> int:
-    """Writes the file, one weight at a time. Gives the fingerprint that ties it to the program."""
+    """Writes the file, a few weights at a time. Gives the fingerprint that ties a program to it."""
     chip = program.chip
     banks, bytes_per_bank = len(chip.dram_banks), program.plan.weight_bytes
     stride = ops.round_up(bytes_per_bank, _HOST_PAGE_BYTES)
     digest = hashlib.sha256(f"{banks} {bytes_per_bank}".encode())
 
-    with path.open("wb") as file:
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    with path.open("wb") as file, ThreadPoolExecutor(threads) as pool:
         common = _BankImages(file, _HOST_PAGE_BYTES, banks, stride)
         end = common.end
         directory: list[bytes] = []
-        are_finite = True
+        writers = _Writers(pool)
+        shards: list[tuple[str, Future[_Written]]] = []
 
         for weight in program.weights:
             type, layout = type_of(weight.result), layout_of(weight.result)
@@ -96,16 +133,20 @@ def write_weights(program: LaidOutProgram, path: Path) -> int:
             size = ops.bytes_per_bank(type.shape, type.element, layout, chip)
 
             for chips, values in shards_of(weight.recipe, program.store, program.submesh):
-                are_finite = are_finite and _is_finite(values)
                 if 0 in chips:
-                    checksum = common.write(values, layout, address, page_bytes)
-                    digest.update(f";{address} {page_bytes} {type.shape} {checksum}".encode())
+                    images, start, label = common, address, f";{address} {page_bytes} {type.shape}"
                 elif size > 0:
-                    own = _BankImages(file, end, banks, size)
-                    checksum = own.write(values, layout, 0, page_bytes)
-                    digest.update(f",{chips} {checksum}".encode())
+                    images, start, label = _BankImages(file, end, banks, size), 0, f",{chips}"
                     directory += [struct.pack("<4Q", address, each, end, size) for each in chips]
-                    end = ops.round_up(own.end, _HOST_PAGE_BYTES)
+                    end = ops.round_up(images.end, _HOST_PAGE_BYTES)
+                else:
+                    continue
+                write = partial(images.write, layout=layout, address=start, page_bytes=page_bytes)
+                shards.append((label, writers.start(write, values)))
+
+        are_finite = all(future.result().is_finite for _, future in shards)
+        for label, future in shards:
+            digest.update(f"{label} {future.result().checksum}".encode())
 
         file.truncate(end)
         file.seek(end)
