@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from meshc.backends.cpp import DecoderSetup, emit_cpp, emit_custom_ops
+from meshc.backends.cpp import DecoderSetup, emit_cpp, emit_custom_ops, with_fingerprint
 from meshc.backends.flatbuffer import emit_flatbuffer
 from meshc.backends.laid_out import LaidOutProgram
 from meshc.backends.weights_file import write_weights
@@ -35,6 +35,7 @@ from meshc.resources import data_path
 from meshc.stepping import upload_resident
 from meshc.targets import Overrides
 from meshc.toolchain import (
+    LINKED_FINGERPRINT,
     BuildProgress,
     RuntimeSources,
     build_executable,
@@ -317,9 +318,10 @@ def compile_to_cpp(
 
     with staged_folder(folder) as stage:
         program = _laid_out(_lower(model, options), options.custom_ops)
-        with reporting_faults("the C++ back end"):
-            fingerprint = write_weights(program, stage / "weights.bin")
-            files = emit_cpp(program, name_of(model), fingerprint, mpi=mpi, decoder=decoder)
+        reporting = partial(reporting_faults, "the C++ back end")
+        weights = reporting()(partial(write_weights, program, stage / "weights.bin"))
+        with reporting():
+            files = emit_cpp(program, name_of(model), LINKED_FINGERPRINT, mpi=mpi, decoder=decoder)
         for file, text in files.items():
             (stage / file).write_text(text, encoding="utf-8")
 
@@ -330,7 +332,19 @@ def compile_to_cpp(
 
         if compiler:
             runtime = runtime_library(sources, compiler, progress)
-            build_executable(stage, runtime, program.custom_ops, progress, found_mpi)
+            fingerprint = build_executable(
+                stage,
+                sources,
+                runtime,
+                weights,
+                custom_ops=program.custom_ops,
+                progress=progress,
+                mpi=found_mpi,
+            )
+        else:
+            fingerprint = weights()
+        text = with_fingerprint(files["model.cpp"], LINKED_FINGERPRINT, fingerprint)
+        (stage / "model.cpp").write_text(text, encoding="utf-8")
 
     return program
 

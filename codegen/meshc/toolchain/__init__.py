@@ -1,7 +1,7 @@
 """Turns emitted C++ into an executable, and puts output folders in place without losing files."""
 
 from meshc.toolchain.compiler import Compiler, find_compiler
-from meshc.toolchain.executable import build_executable
+from meshc.toolchain.executable import LINKED_FINGERPRINT, build_executable
 from meshc.toolchain.mpi import Mpi, find_mpi
 from meshc.toolchain.output_folder import staged_folder
 from meshc.toolchain.plugin import custom_plugin
@@ -10,6 +10,7 @@ from meshc.toolchain.runtime import BuildProgress, RuntimeLibrary, runtime_libra
 from meshc.toolchain.sources import RuntimeSources
 
 __all__ = [
+    "LINKED_FINGERPRINT",
     "BuildProgress",
     "Compiler",
     "Mpi",

@@ -8,9 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import cmake
-import ninja
-
 from meshc.toolchain.cache import cached
 from meshc.toolchain.compiler import Compiler, find_ccache
 from meshc.toolchain.sources import RuntimeSources
@@ -75,6 +72,8 @@ def _build(
         if step := _NINJA_STEP.match(line):
             progress.building(int(step[1]), int(step[2]))
 
+    import ninja
+
     progress.building(0, None)
     sources.write(work / "source")
 
@@ -104,6 +103,8 @@ def _build(
 
 
 def _configure_command(compiler: Compiler, ninja_path: Path, work: Path) -> list[str | Path]:
+    import cmake  # It reads the list of its package's files, which takes 40 ms.
+
     settings = {
         "CMAKE_BUILD_TYPE": "",
         "CMAKE_MAKE_PROGRAM": str(ninja_path),

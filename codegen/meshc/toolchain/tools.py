@@ -1,7 +1,8 @@
 """Runs a build tool, and turns its failure into a message."""
 
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from meshc.errors import MeshcError
@@ -30,6 +31,22 @@ def run_tool(
     on_line: Callable[[str], None] = lambda line: None,
 ) -> None:
     """Runs a build tool. `purpose` completes the sentence "could not ..."."""
+    with tool_running(
+        command, purpose=purpose, folder=folder, environment=environment, on_line=on_line
+    ):
+        pass
+
+
+@contextmanager
+def tool_running(
+    command: Sequence[str | Path],
+    *,
+    purpose: str,
+    folder: Path,
+    environment: Mapping[str, str] | None = None,
+    on_line: Callable[[str], None] = lambda line: None,
+) -> Iterator[None]:
+    """Runs a build tool beside a block, and waits for it at the block's end."""
     output = []
     with subprocess.Popen(
         command,
@@ -42,6 +59,7 @@ def run_tool(
         errors="replace",
     ) as process:
         try:
+            yield
             for line in process.stdout or ():
                 output.append(line.rstrip())
                 on_line(line)

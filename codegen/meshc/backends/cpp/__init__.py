@@ -50,12 +50,15 @@ class _Interface:
 def emit_cpp(
     program: LaidOutProgram,
     name: str,
-    weights_fingerprint: int,
+    weights_fingerprint: int | str,
     *,
     mpi: bool = False,
     decoder: DecoderSetup | None = None,
 ) -> dict[str, str]:
-    """The text of each file. `name` becomes the namespace, as far as C++ allows."""
+    """The text of each file. `name` becomes the namespace, as far as C++ allows.
+
+    Until the fingerprint is known, a C++ expression may stand for it; see `with_fingerprint`.
+    """
     model = ModelText(program)
     context = {
         "program": program,
@@ -63,7 +66,7 @@ def emit_cpp(
         "mpi": mpi,
         "decoder": decoder,
         "namespace": _namespace(name),
-        "fingerprint": f"{weights_fingerprint:#018x}",
+        "fingerprint": _spelt(weights_fingerprint),
         "interfaces": [
             _Interface(each.name, _ports(each.inputs), _ports(each.outputs))
             for each in program.functions
@@ -79,6 +82,15 @@ def emit_cpp(
 
     environment = _environment()
     return {file: environment.get_template(f"{file}.j2").render(context) for file in _FILES}
+
+
+def with_fingerprint(model_cpp: str, stand_in: str, fingerprint: int) -> str:
+    """The text that `emit_cpp` would have given with this fingerprint."""
+    return model_cpp.replace(f" = {stand_in},\n", f" = {_spelt(fingerprint)},\n")
+
+
+def _spelt(fingerprint: int | str) -> str:
+    return fingerprint if isinstance(fingerprint, str) else f"{fingerprint:#018x}"
 
 
 def emit_custom_ops(custom_ops: CustomOps) -> dict[str, bytes]:
