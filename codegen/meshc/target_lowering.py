@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from meshc.errors import MeshcError
 from meshc.ir.passes import Pass
 from meshc.options import Options
-from meshc.passes.array import array_passes
 from meshc.passes.graph import SpecialiseAttention
 from meshc.passes.mesh import available_chips, collective_passes, partition_pass, placement_passes
 from meshc.passes.tile import LEVELS, layout_passes
@@ -100,6 +99,8 @@ class ArrayLowering(TargetLowering):
         return True
 
     def _passes(self) -> tuple[Pass, ...]:
+        from meshc.passes.array import array_passes
+
         self._refuse_tile_options()
         return array_passes(self.target, dtype=self.options.dtype)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from meshc.passes import PASSES
+from meshc.passes.registry import PASSES
 from meshc.pipeline import Options, passes_for
 from meshc.targets import Quirk, load_target
 

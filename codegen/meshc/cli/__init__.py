@@ -1,5 +1,6 @@
 """The `meshc` command. Its subcommands import the compiler lazily, so that --help is instant."""
 
+import atexit
 import gc
 import os
 import signal
@@ -55,6 +56,7 @@ class _Commands(click.Group):
         previous = signal.signal(signal.SIGTERM, lambda number, _: _exit_for_signal(number))
         thresholds = gc.get_threshold()
         gc.set_threshold(100_000)  # The IR's many small objects live long.
+        atexit.register(gc.freeze)  # Nor is there any use in collecting them at the exit.
         try:
             with _printing_notes(), claiming_files():
                 return super().invoke(ctx)

@@ -22,7 +22,7 @@ def command(file: Path, passes: str, print_after_all: bool, specs: tuple[Path, .
     """Run passes on a file of IR, and print the result."""
     from meshc.custom import load_custom_ops
     from meshc.ir.text import print_program, read_program
-    from meshc.passes import parse_pipeline
+    from meshc.passes.registry import parse_pipeline
 
     pipeline = parse_pipeline(passes)
     program = read_program(file, load_custom_ops(specs).dialects)

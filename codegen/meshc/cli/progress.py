@@ -1,29 +1,43 @@
 """Shows long builds and planning: as they go on a terminal, and as one line anywhere else."""
 
+from functools import cached_property
 from time import monotonic
-
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+from typing import TYPE_CHECKING
 
 from meshc.toolchain import BuildProgress
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
 
 _BUILDING = "Building the runtime, which is then cached"
 
 QUIET_SECONDS = 2.0
 
 
-class ProgressBar(BuildProgress):
+class _OnConsole:
+    """Imports Rich only when there is something to show, which is seldom."""
+
+    @cached_property
+    def _console(self) -> "Console":
+        from rich.console import Console
+
+        return Console(stderr=True, highlight=False)
+
+
+class ProgressBar(BuildProgress, _OnConsole):
     def __init__(self) -> None:
-        self._console = Console(stderr=True, highlight=False)
-        self._bar = Progress(
-            _BUILDING, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), console=self._console
-        )
+        self._bar: Progress | None = None
 
     def waiting(self) -> None:
         self._console.print("Waiting for another meshc, which is building the runtime")
 
     def building(self, done: int, total: int | None) -> None:
-        if not self._bar.tasks:
+        if self._bar is None:
+            from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+            columns = _BUILDING, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+            self._bar = Progress(*columns, console=self._console)
             self._bar.add_task(_BUILDING, total=None)
             if self._console.is_interactive:
                 self._bar.start()
@@ -34,15 +48,14 @@ class ProgressBar(BuildProgress):
         self._bar.update(self._bar.task_ids[0], completed=done, total=total and total - 1)
 
     def finished(self) -> None:
-        if self._bar.live.is_started:
+        if self._bar is not None and self._bar.live.is_started:
             self._bar.stop()
 
 
-class PlanningProgress:
+class PlanningProgress(_OnConsole):
     """Says nothing about planning that is over before anyone would wonder."""
 
     def __init__(self) -> None:
-        self._console = Console(stderr=True, highlight=False)
         self._started: float | None = None
         self._shown = ""
 

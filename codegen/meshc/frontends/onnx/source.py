@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
-from onnx import ModelProto, load_model_from_string
+from onnx import ModelProto
 
 from meshc.errors import MeshcError, did_you_mean, refuse_lfs_pointer
 from meshc.frontends.hub import PREFIX
@@ -63,7 +64,7 @@ def open_model(model: OnnxModel) -> ModelSource:
 def _read(path: Path) -> ModelProto:
     try:
         _check_file(path)
-        proto = load_model_from_string(path.read_bytes())
+        proto = ModelProto.FromString(np.memmap(path, np.uint8, mode="r").data)
     except OSError as error:
         raise MeshcError(f"cannot read {path}: {error.strerror}") from error
     except DecodeError as error:
