@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from os.path import commonpath
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -29,6 +29,7 @@ _SMALL = 64
 class TensorReader:
     builder: Builder
     model_path: Path | None
+    _checked: set[Path] = field(default_factory=set, compare=False)
 
     def read(self, proto: TensorProto | SparseTensorProto) -> Tensor:
         if isinstance(proto, SparseTensorProto):
@@ -38,7 +39,7 @@ class TensorReader:
         if not _is_external(proto):
             return Tensor.of(self.builder, self._array(proto))
 
-        file, offset = _locate(proto, self.model_path)
+        file, offset = _locate(proto, self.model_path, self._checked)
         if prod(shape) <= _SMALL and file.exists():
             return Tensor.of(self.builder, self._array(proto))
 
@@ -128,8 +129,13 @@ def _read_bytes(proto: TensorProto, model_path: Path | None) -> bytes:
         ) from error
 
 
-def _locate(proto: TensorProto, model_path: Path | None) -> tuple[Path, int]:
-    """A tensor's file and offset. The file may be missing, as shapes can do without it."""
+def _locate(
+    proto: TensorProto, model_path: Path | None, checked: set[Path] | None = None
+) -> tuple[Path, int]:
+    """A tensor's file and offset. The file may be missing, as shapes can do without it.
+
+    Hundreds of tensors may share a file, so `checked` collects those that were found in order.
+    """
     location = _location(proto)
     if model_path is None:
         raise MeshcError(
@@ -138,9 +144,12 @@ def _locate(proto: TensorProto, model_path: Path | None) -> tuple[Path, int]:
         )
 
     file = model_path.parent / location
-    _check_links(proto, file, model_path)
-    with suppress(OSError), file.open("rb") as stream:
-        refuse_lfs_pointer(file, stream.read(32))
+    checked = set() if checked is None else checked
+    if file not in checked:
+        _check_links(proto, file, model_path)
+        with suppress(OSError), file.open("rb") as stream:
+            refuse_lfs_pointer(file, stream.read(32))
+        checked.add(file)
 
     needed = _byte_count(proto)
     offset, length = _number(proto, "offset", 0), _number(proto, "length", needed)
