@@ -69,6 +69,26 @@ def test_a_damaged_entry_is_rebuilt(file, damage):
     assert build.builds == 2
 
 
+@pytest.mark.parametrize("place", [0, 20_000_001, 40_000_002])
+def test_one_wrong_byte_in_a_large_file_is_found(place):
+    builds = []
+
+    def build(work):
+        builds.append(work / "product")
+        builds[-1].mkdir()
+        (builds[-1] / "header").write_bytes(b"meshc" * 8_000_000 + b"end")
+        return builds[-1]
+
+    cached("a", build)
+    with (cached("a", build) / "header").open("r+b") as file:
+        file.seek(place)
+        file.write(b"?")
+    assert len(builds) == 1
+
+    cached("a", build)
+    assert len(builds) == 2
+
+
 def test_an_interrupted_build_leaves_the_cache_usable():
     with pytest.raises(KeyboardInterrupt):
         cached("a", Builder(raising(KeyboardInterrupt())))

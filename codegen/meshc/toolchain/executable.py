@@ -45,7 +45,8 @@ def build_executable(
     link_flags = [*compiler.link_flags, *(mpi.link_flags if mpi else ())]
     command += mpi.compile_flags if mpi else ()
 
-    with TemporaryDirectory(dir=folder) as name:
+    # The assembler of a compiler that was stopped may still be writing.
+    with TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as name:
         scratch = Path(name).absolute()
         declaration, definition = scratch / "fingerprint.h", scratch / "fingerprint.cpp"
         declaration.write_text(f"{_DECLARATION};\n")

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from meshc.errors import MeshcError
 from meshc.toolchain.cache import cached
 from meshc.toolchain.runtime import BuildProgress, RuntimeLibrary
 from meshc.toolchain.sources import RuntimeSources
@@ -53,7 +54,10 @@ def precompiled_header(
 
     headers = RuntimeSources({n: text for n, text in sources.files.items() if n.endswith(".h")})
     key = repr((_INCLUDES, _VECTORS_OF, headers.digest(), tuple(command), runtime.compiler.macros))
-    entry = cached(key, lambda work: _build(headers, command, work), progress.waiting)
+    try:
+        entry = cached(key, lambda work: _build(headers, command, work), progress.waiting)
+    except MeshcError:
+        return PrecompiledHeader()  # A full or read-only cache may cost time, but no more.
     return PrecompiledHeader(("-include", entry / _HEADER), (entry / _INSTANCES,))
 
 
