@@ -97,9 +97,15 @@ std::string spelling_of(const TileLayout& layout) {
   words.emplace_back(to_string(layout.memory));
   if (layout.shard) {
     words.push_back(text(layout.shard->grid.rows, "x", layout.shard->grid.columns));
+    if (layout.shard->orientation == ShardOrientation::ColMajor) {
+      words.emplace_back(to_string(layout.shard->orientation));
+    }
   }
   if (layout.page != PageLayout::Tile) {
     words.emplace_back(to_string(layout.page));
+  }
+  if (layout.collapse != Collapse::PerMatrix) {
+    words.emplace_back(to_string(layout.collapse));
   }
   if (layout.format != DataFormat::Native) {
     words.emplace_back(to_string(layout.format));

@@ -10,6 +10,7 @@ import pytest
 
 import meshc
 from meshc import pipeline
+from meshc.errors import InternalError
 from meshc.explore import estimators
 from support.checkpoints import FAMILIES, write_config
 from support.models import make_model, node, random_floats, save
@@ -104,6 +105,41 @@ def test_a_point_that_does_not_fit_is_a_row_whose_names_stay_text(model, tmp_pat
     assert "<img" not in page and "<script" not in page and "<img src=x" in html.unescape(page)
 
 
+@pytest.mark.parametrize("name", ["=A1", "+A1", "-A1", "@A1", " =A1", "x;=A1", '"><b>,\r=A1'])
+def test_keys_values_and_the_model_s_name_stay_text(name, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    model, rules = save(product_model(name), tmp_path / f"{name}.onnx"), f"{name.strip()}.yaml"
+    (tmp_path / rules).write_text("version: 1\n")
+    vary = {"precision": [rules], f"dim.{name}": [32]}
+    sweep = with_times(monkeypatch, model, vary, [100])
+    sweep.save("s.csv")
+    sweep.save("s.html")
+
+    for delimiter in ",;":
+        with (tmp_path / "s.csv").open(newline="") as file:
+            rows = list(csv.reader(file, delimiter=delimiter))
+        assert len(rows) == 2
+        assert not [x for row in rows for x in row if x.lstrip().startswith(tuple("=+-@"))]
+    page = (tmp_path / "s.html").read_bytes().decode()
+    assert '"><b>,' not in page and f"<td>{rules}</td>" in html.unescape(page)
+
+
+@pytest.mark.parametrize(("stage", "jobs"), [("prepare", 1), ("estimate", 1), ("estimate", 2)])
+def test_a_fault_of_meshc_s_is_not_a_point_that_does_not_fit(stage, jobs, model, monkeypatch):
+    def fail(_, request):
+        if request.options.level == 1:
+            raise InternalError.at("fc", "a pass", "a slip")
+        return {"device_ns": 1}
+
+    monkeypatch.setattr(estimators.ModelEstimator, stage, fail)
+    with pytest.raises(InternalError, match=r"^at level=1: fc: an internal check failed"):
+        meshc.sweep(model, "level=0,1", jobs=jobs)
+
+
+def test_a_size_that_no_decoder_takes_is_refused(checkpoint):
+    assert_refused(command("sweep", checkpoint, "--vary", "batch=1,0"), "batch=0: give a whole")
+
+
 def test_a_sweep_in_which_nothing_fits_still_has_rows(model, tmp_path):
     rows, _, page = swept(model, tmp_path, "--vary", "chip.dram_bank_bytes=1 KiB,2 KiB")
     assert [row["fits"] for row in rows] == ["false"] * 2 and "<svg" not in page
@@ -183,6 +219,10 @@ MANY = ",".join(map(str, range(1, 101)))
         (["--vary", "target=n150,n15"], "did you mean 'n150'"),
         (["--vary", "chip.grid=2x2,big"], "expected rows and columns"),
         (["--vary", "level=1,x"], "not a whole number"),
+        (["--vary", "level=1,9"], "level=9: give a whole number from 0 to 2"),
+        (["--vary", "links=1,0"], "links=0: give a whole number from 1"),
+        (["--vary", "mesh=1x1,junk"], "mesh=junk: give the rows and columns"),
+        (["--vary", "submesh=1x1,1x1@0,0"], "submesh=1x1@0,0: give the rows and columns"),
         (["--vary", "dtype=f32,,bf16"], "none of them empty"),
         (["--vary", "dtype=f32", "--vary", "DTYPE=bf16"], "given twice"),
         (["--vary", f"{RATE}={MANY}", "--vary", f"chip.clock_ghz={MANY}"], "the limit is 4,096"),

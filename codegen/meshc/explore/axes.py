@@ -8,8 +8,11 @@ from math import prod
 from typing import Any, TypeAlias
 
 from meshc.errors import MeshcError, choice_among, printable
+from meshc.frontends.checkpoint.model import MOST_SIZES
 from meshc.options import Options
 from meshc.passes.mesh.partition.strategies import parse_strategy
+from meshc.passes.mesh.place_on_mesh import parse_mesh, parse_submesh
+from meshc.passes.tile import LEVELS
 from meshc.precision import load_precision, parse_format
 from meshc.targets import load_target
 from meshc.targets.entries import folded
@@ -22,7 +25,7 @@ MOST_POINTS = 4096
 Vary: TypeAlias = str | Sequence[str] | Mapping[str, Any]
 """KEY=A,B,C once or several times, or the values by their keys."""
 
-SIZES = ("batch", "context", "prompt_tokens", "chunk")
+SIZES = tuple(MOST_SIZES)
 _DIM = "dim."
 
 _CHECKS: Mapping[str, Callable[[str], object]] = {
@@ -35,11 +38,15 @@ _CHECKS: Mapping[str, Callable[[str], object]] = {
     "precision": load_precision,
     "parallel": parse_strategy,
     "topology": lambda text: choice_among(Topology, "--topology", text),
+    "mesh": parse_mesh,
+    "submesh": parse_submesh,
 }
 """Each refuses a value that no target could take."""
 
-_COUNTS = ("level", "links")
-_OPTIONS = (*_CHECKS, *_COUNTS, "mesh", "submesh", "data_tiled")
+_COUNTS = {"level": (min(LEVELS), max(LEVELS)), "links": (1, 2**31 - 1)}
+"""The least and the most of each option that is a number."""
+
+_OPTIONS = (*_CHECKS, *_COUNTS, "data_tiled")
 
 
 class Kind(Enum):
@@ -67,12 +74,32 @@ class Axis:
         if is_optional and label.casefold() in ("default", "none"):
             return getattr(Options, self.name)
         if self.kind != Kind.OPTION or self.name in _COUNTS:
-            if not re.fullmatch("[0-9]{1,18}", label):
-                raise MeshcError(printable(f"--vary {self.key}: '{label}' is not a whole number"))
-            return int(label)
+            return self._count(label)
         if self.name == "data_tiled":
             return choice_among(("true", "false"), "--vary data_tiled", label) == "true"
         return label
+
+    def check(self, label: str) -> None:
+        """Refuses a value that is wrong whatever the other keys' values are."""
+        value = self.value(label)
+        if self.kind == Kind.OPTION and self.name in _CHECKS and value is not None:
+            try:
+                _CHECKS[self.name](value)
+            except MeshcError as error:
+                raise MeshcError(f"{printable(f'--vary {self.key}={label}')}: {error}") from None
+
+    def _count(self, label: str) -> int:
+        if not re.fullmatch("[0-9]{1,18}", label):
+            raise MeshcError(printable(f"--vary {self.key}: '{label}' is not a whole number"))
+        if self.kind == Kind.DIMENSION:
+            return int(label)
+
+        least, most = _COUNTS[self.name] if self.kind == Kind.OPTION else (1, MOST_SIZES[self.name])
+        if not least <= int(label) <= most:
+            raise MeshcError(
+                f"--vary {self.key}={label}: give a whole number from {least} to {most:,}"
+            )
+        return int(label)
 
 
 def read_axes(vary: Vary, options: Options, *, is_decoder: bool) -> list[Axis]:
@@ -94,9 +121,8 @@ def read_axes(vary: Vary, options: Options, *, is_decoder: bool) -> list[Axis]:
         if (kind, name) in axes:
             raise MeshcError(f"--vary {printable(key)} is given twice; list all its values at once")
         axis = axes[kind, name] = Axis(key, kind, name, labels)
-        for value in map(axis.value, labels):
-            if kind == Kind.OPTION and name in _CHECKS and value is not None:
-                _CHECKS[name](value)
+        for label in labels:
+            axis.check(label)
     return list(axes.values())
 
 

@@ -7,8 +7,8 @@ from itertools import product
 from numbers import Integral
 from typing import Any
 
-from meshc.api import name_of, options_for
-from meshc.errors import MeshcError, Note
+from meshc.api import options_for
+from meshc.errors import InternalError, MeshcError, Note, printable
 from meshc.execution import load_library
 from meshc.explore.axes import SIZES, Axis, Vary, read_axes
 from meshc.explore.estimators import DecoderEstimator, Estimator, ModelEstimator
@@ -21,8 +21,10 @@ from meshc.frontends import Model
 from meshc.frontends.checkpoint import Checkpoint, find_checkpoint
 from meshc.options import Options
 from meshc.pipeline import Module, require_source
+from meshc.report import title_of
 from meshc.targets.overrides import ClashingOverrides
 from meshc.toolchain import BuildProgress
+from meshc.toolchain.tools import ToolError
 
 MOST_JOBS = 256
 
@@ -76,7 +78,7 @@ def run_sweep(
         name, estimator = model.name, DecoderEstimator(model)
     else:
         require_source(model)
-        name, estimator = name_of(model), ModelEstimator(model)
+        name, estimator = title_of(model), ModelEstimator(model)
 
     axes = read_axes(vary, options, is_decoder=isinstance(model, Checkpoint))
     keys = [axis.key for axis in axes]
@@ -114,7 +116,7 @@ def _requests(
         try:
             estimator.prepare(request)
         except MeshcError as error:
-            points[index].reason = _reason(error)
+            points[index].reason = _reason(error, points[index])
             del requests[index]
 
     if not requests:
@@ -122,8 +124,11 @@ def _requests(
     return requests
 
 
-def _reason(error: MeshcError) -> str:
-    if isinstance(error.__cause__, OSError):  # A full disk says nothing about the point.
+def _reason(error: MeshcError, point: Point) -> str:
+    """Why a point does not fit. An error that does not say so ends the sweep."""
+    if isinstance(error, InternalError):
+        raise InternalError(f"at {printable(point.label)}: {error}") from error
+    if isinstance(error, ToolError) or isinstance(error.__cause__, OSError):
         raise error
     return str(error)
 
@@ -141,7 +146,7 @@ def _run(
             try:
                 figures = estimator.estimate(requests[index])
             except MeshcError as error:
-                reason = _reason(error)
+                reason = _reason(error, points[index])
         return figures, reason, [str(x.message) for x in caught or () if x.category is Note]
 
     # Points of one shape follow each other, so that a worker still has their graph.

@@ -103,7 +103,7 @@ def _serve(work: Callable[[int], Any], pipe: Connection, parent: int) -> None:
         try:
             result = work(job)
         except MeshcError as error:
-            result = MeshcError(str(error))
+            result = (InternalError if isinstance(error, InternalError) else MeshcError)(str(error))
         except (MemoryError, OSError) as error:
             result = error
         except Exception as error:

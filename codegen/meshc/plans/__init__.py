@@ -10,7 +10,7 @@ from meshc.plans.model import (
     Progress,
     Rival,
 )
-from meshc.plans.names import match_decisions, plan_names
+from meshc.plans.names import function_name, match_decisions, name_in_plan, plan_names
 from meshc.plans.reader import read_plan
 from meshc.plans.writer import plan_text, write_plan
 
@@ -23,7 +23,9 @@ __all__ = [
     "Planning",
     "Progress",
     "Rival",
+    "function_name",
     "match_decisions",
+    "name_in_plan",
     "plan_names",
     "plan_text",
     "read_plan",

@@ -51,6 +51,9 @@ class Decision(Explained):
     shape: tuple[int, ...] | None = None
     """The op's kind and the shape of its first result, which show when a plan is stale."""
 
+    function: str = field(default="", compare=False)
+    """The function that the op belongs to. A file does not hold it, and state has none."""
+
     may_lapse: bool = field(default=False, compare=False)
     """Whether another release saved it, for ops that this one may no longer make."""
 

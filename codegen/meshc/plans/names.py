@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
+from xdsl.dialects.func import FuncOp
+
 from meshc.errors import did_you_mean, printable
 from meshc.plans.migration import without_lapsed
 from meshc.plans.model import Decision
@@ -25,13 +27,25 @@ def plan_names(sequence: Iterable[SpecOp]) -> dict[SpecOp, str]:
     seen: Counter[str] = Counter()
 
     for op in sorted(names, key=_is_incidental):
-        name = stem = printable(op.node or op.definition.mnemonic)[-LONGEST_NAME:]
+        name = stem = name_in_plan(op.node or op.definition.mnemonic)
         while name in taken:
             seen[stem] += 1
             name = f"{stem}#{seen[stem] + 1}"
         taken.add(name)
         names[op] = name
     return names
+
+
+def name_in_plan(node: str) -> str:
+    return printable(node)[-LONGEST_NAME:]
+
+
+def function_name(op: SpecOp) -> str:
+    """Of the function that holds an op, if any does."""
+    parent = op.parent_op()
+    while parent is not None and not isinstance(parent, FuncOp):
+        parent = parent.parent_op()
+    return parent.sym_name.data if parent else ""
 
 
 def match_decisions(

@@ -1,144 +1,95 @@
 """Finds where a program's estimated time goes, and says what might shorten it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from meshc.options import Options
+from meshc.report import diagnoses
+from meshc.report.diagnoses import Case, Diagnosis
 from meshc.report.figures import (
     Statistics,
     cores_per_chip,
     counted,
     duration,
-    is_array,
+    only_moves,
     share,
-    total_ns,
+    total,
 )
-from meshc_dialects.meshc import OPS, MathFidelity, fidelity_phases
 
 NOTABLE_SHARE = 0.03
 FEW_CORES = 0.25
-NAMED_OPS = 3
 
 
 @dataclass(frozen=True)
 class Advice:
     title: str
     cost: str
+
+    finding: str
+    """What the statistics say of these ops."""
+
     cure: str
     """With commands and options between backticks."""
 
-    costliest: list[int]
-    """Indices into the run's ops."""
+    ops: list[int]
+    """The numbers of the run's ops that it is about, the costliest first."""
+
+    ns: float
 
 
 @dataclass(frozen=True)
 class _Rule:
     title: str
     applies: Callable[[Statistics], bool]
-    cure: str
+    diagnose: Callable[[Case], Diagnosis]
     least_share: float = NOTABLE_SHARE
 
 
-def advise(run: Statistics) -> list[Advice]:
+_BY_BOUND = {
+    "compute": ("Computing", diagnoses.computing),
+    "movers": ("Waiting for the data movers", diagnoses.busy_movers),
+    "noc": ("Waiting for NoC links", diagnoses.busy_links),
+    "dram": ("Waiting for DRAM", diagnoses.busy_dram),
+    "pcie": ("Transfers to and from the host", diagnoses.host_transfers),
+    "ethernet": ("Waiting for Ethernet", diagnoses.busy_ethernet),
+    "launch": ("Launching small ops", diagnoses.launching),
+}
+"""Each is about all the ops that one resource bounds, so no large share goes unexplained."""
+
+
+def advise(run: Statistics, options: Options | None = None) -> list[Advice]:
     """The advice about the most time comes first. One op can be the subject of several pieces."""
-    ops, found = run["ops"], []
-    for rule in (_array_rules if is_array(run) else _rules)(cores_per_chip(run)):
-        indices = [index for index, op in enumerate(ops) if rule.applies(op)]
-        ns = total_ns(ops[index] for index in indices)
-        if indices and ns >= rule.least_share * run["device_ns"]:
-            indices.sort(key=lambda index: -ops[index]["device_ns"])
-            cost = f"{counted(len(indices), 'op')}, {duration(ns)}, {share(ns, run['device_ns'])}"
-            found.append((ns, Advice(rule.title, cost, rule.cure, indices[:NAMED_OPS])))
-    return [advice for _, advice in sorted(found, key=lambda pair: -pair[0])]
+    ops, whole, found = run["ops"], run["device_ns"], []
+    for rule in _rules(cores_per_chip(run)):
+        numbers = [number for number, op in enumerate(ops) if rule.applies(op)]
+        case = Case(ops=[ops[number] for number in numbers], run=run, options=options)
+        ns = total(case.ops, "device_ns")
+        if ns > 0 and ns >= rule.least_share * whole:
+            findings, cures = rule.diagnose(case)
+            advice = Advice(
+                title=rule.title,
+                cost=f"{counted(len(numbers), 'op')}, {duration(ns)}, {share(ns, whole)}",
+                finding=" ".join(findings),
+                cure=" ".join(cures),
+                ops=sorted(numbers, key=lambda number: -ops[number]["device_ns"]),
+                ns=ns,
+            )
+            found.append(advice)
+    return sorted(found, key=lambda advice: -advice.ns)
 
 
-def _rules(cores: int) -> list[_Rule]:
-    return [
-        _Rule(
-            "Reshards and rearrangements",
-            only_moves,
-            "These only move values about. Giving a node its reader's layout with `--layout` can "
-            "save a reshard; a transpose or reshape has to be taken out of the model.",
-            least_share=0,
-        ),
-        _Rule(
-            "Ops on few cores",
-            lambda op: (
-                "topology" not in op
-                and 0 < op["cores_used"] <= FEW_CORES * cores * op["chips_used"]
-            ),
-            f"These use at most a quarter of a chip's {cores} cores. A larger batch gives them "
-            "more tiles to share out.",
-            least_share=0,
-        ),
-        _Rule(
-            "Multiplying at full fidelity",
-            _multiplies_in_all_phases,
-            "Try `--dtype bfp8` and `--fidelity hifi2`. `meshc check` shows the cost in accuracy.",
-        ),
-        _Rule(
-            "Fetching weights",
-            lambda op: _waits_for_data(op) and 2 * op["dram_weight_bytes"] > op["noc_bytes"],
-            "Each run reads the weights from DRAM again. A narrower `--dtype` makes them smaller, "
-            "and a larger batch gets more work out of each read.",
-        ),
-        _Rule(
-            "Activations in DRAM",
-            lambda op: (
-                _waits_for_data(op)
-                and 2 * (op["dram_bytes"] - op["dram_weight_bytes"]) > op["noc_bytes"]
-            ),
-            "The highest `-O` level keeps in L1 what fits there. A narrower `--dtype` or a smaller "
-            "batch lets more fit.",
-        ),
-        _Rule(
-            "Transfers to and from the host",
-            lambda op: op["pcie_bytes"] > 0,
-            "Return only what you need, such as a class in place of all logits. A server can "
-            "often hide these transfers behind the run before.",
-        ),
-        _Rule(
-            "Collectives",
-            lambda op: "topology" in op,
-            "A ring has twice the bandwidth of a line. Fewer and larger collectives pay the "
-            "latency of the hops less often.",
-        ),
-        _Rule(
-            "Launching small ops",
-            lambda op: op["bound"] == "launch",
-            "These take longer to start than to run. A larger batch would cost little more time.",
-        ),
-    ]
+def _rules(cores: int) -> Iterator[_Rule]:
+    def lacks_cores(op: Statistics) -> bool:
+        """More cores would not shorten an op that waits for what all of them share."""
+        is_few = 0 < op["cores_used"] <= FEW_CORES * cores * op["chips_used"]
+        return is_few and op["bound"] in ("compute", "movers") and "topology" not in op
+
+    for bound, (title, diagnose) in _BY_BOUND.items():
+        yield _Rule(title, _is_bound_by(bound), diagnose)
+    yield _Rule("Collectives", lambda op: "topology" in op, diagnoses.collectives)
+    yield _Rule("Reshards and rearrangements", only_moves, diagnoses.moving, least_share=0)
+    yield _Rule("Ops on few cores", lacks_cores, diagnoses.few_cores, least_share=0)
 
 
-def _array_rules(cores: int) -> list[_Rule]:
-    return [
-        _Rule(
-            "Products on few cores",
-            lambda op: 0 < op["cores_used"] <= FEW_CORES * cores,
-            f"These use at most a quarter of the {cores} cores. A larger batch has more rows.",
-            least_share=0,
-        ),
-        _Rule(
-            "Waiting for DRAM",
-            _waits_for_data,
-            "Each block of a result reads its operands again. Operands in i8 halve the bytes.",
-        ),
-    ]
-
-
-def only_moves(op: Statistics) -> bool:
-    """Within its chip. The spec gives such an op one operand and no arithmetic."""
-    if op["op"] not in OPS or op["pcie_bytes"] or "topology" in op:
-        return False
-    definition = OPS[op["op"]].definition
-    computes = definition.flops or definition.formula or definition.factor_roles
-    return len(definition.operands) == 1 and not computes
-
-
-def _multiplies_in_all_phases(op: Statistics) -> bool:
-    all_phases: int = fidelity_phases(MathFidelity.Exact) * op["load"]["products"]
-    return op["bound"] == "compute" and 0 < all_phases <= op["load"]["product_phases"]
-
-
-def _waits_for_data(op: Statistics) -> bool:
-    return op["bound"] in ("movers", "noc", "dram")
+def _is_bound_by(bound: str) -> Callable[[Statistics], bool]:
+    return lambda op: op["bound"] == bound

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from meshc_dialects.meshc import OPS, DataFormat
+
 Statistics: TypeAlias = Mapping[str, Any]
 """What `--stats` writes, or one entry of its `ops`."""
 
@@ -19,6 +21,8 @@ BOUNDS = {
     "host": "host",
 }
 """The resources that can bound an op, and their names in prose."""
+
+_FORMATS = frozenset(map(str, DataFormat))
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,25 @@ def device_ops(run: Statistics) -> list[Statistics]:
     return [op for op in run["ops"] if op.get("runs_on") != "host"]
 
 
+def only_moves(op: Statistics) -> bool:
+    """Whether an op only moves values within its chip: it has one operand and no arithmetic."""
+    if op["op"] not in OPS or op["pcie_bytes"] or "topology" in op or op.get("runs_on") == "host":
+        return False
+    definition = OPS[op["op"]].definition
+    computes = definition.flops or definition.formula or definition.factor_roles
+    return len(definition.operands) == 1 and not computes
+
+
+def name_of(op: Statistics) -> str:
+    return str(op["name"] or op["op"])
+
+
+def place_and_format(op: Statistics) -> tuple[str, str]:
+    """The layout of an op's result as a plan spells it, and the format of its numbers."""
+    place, _, last = op["layout"].rpartition(":")
+    return (place, last) if last in _FORMATS else (op["layout"], op["element"])
+
+
 def ops_by_place(run: Statistics) -> dict[str, str]:
     """For an array, which kinds of op run where, and how many of each."""
     places: dict[str, Counter[str]] = defaultdict(Counter)
@@ -141,12 +164,17 @@ def time_by_bound(run: Statistics) -> dict[str, float]:
     return dict(sorted(times.items(), key=lambda item: -item[1]))
 
 
+def bound_by(run: Statistics, bound: str) -> list[int]:
+    """The numbers of the ops that one resource bounds."""
+    return [number for number, op in enumerate(run["ops"]) if op["bound"] == bound]
+
+
 def cores_per_chip(run: Statistics) -> int:
     return len(run["hardware"]["core_xs"]) * len(run["hardware"]["core_ys"])
 
 
-def total_ns(ops: Iterable[Statistics]) -> float:
-    return sum(op["device_ns"] for op in ops)
+def total(ops: Iterable[Statistics], key: str) -> float:
+    return sum(op[key] for op in ops)
 
 
 def duration(ns: float) -> str:

@@ -5,7 +5,7 @@ from textwrap import fill, wrap
 
 from meshc.errors import printable
 from meshc.plans import Plan
-from meshc.report.advice import advise
+from meshc.report.advice import NOTABLE_SHARE, Advice, advise
 from meshc.report.choices import Choices, choices_in
 from meshc.report.decoder import decoder_figures, decoder_title
 from meshc.report.figures import (
@@ -25,12 +25,20 @@ from meshc.report.figures import (
     subject,
     time_by_bound,
 )
+from meshc.report.invocation import UNKNOWN, Invocation
 
 _WIDTH = 96
 _LISTED = 3
+_EXPLAINED_SHARE = 0.1
 
 
-def summarise(run: Statistics, plan: Plan | None = None, hints: Sequence[Hint] = ()) -> str:
+def summarise(
+    run: Statistics,
+    plan: Plan | None = None,
+    hints: Sequence[Hint] = (),
+    invocation: Invocation = UNKNOWN,
+) -> str:
+    run = invocation.titled(run)
     bounds = ", ".join(
         f"{BOUNDS[bound]} {share(ns, run['device_ns'])}" for bound, ns in time_by_bound(run).items()
     )
@@ -52,8 +60,10 @@ def summarise(run: Statistics, plan: Plan | None = None, hints: Sequence[Hint] =
             f"({op['op']}, {_calls(op)}bound by {BOUNDS[op['bound']]})"
             for op in costliest
         ],
-        **{each.title: _explained(each) for each in choices_in(plan)},
-        "Worth a look": [f"{advice.title}: {advice.cost}" for advice in advise(run)[:_LISTED]],
+        **{each.title: _explained(each) for each in choices_in(plan, run)},
+        "Worth a look": [
+            line for advice in advise(run, invocation.options) for line in _advised(advice, run)
+        ],
     }
     paragraphs = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
     return "\n\n".join([*paragraphs, fill(printable(caveat(run)), _WIDTH)])
@@ -70,6 +80,15 @@ def _calls(op: Statistics) -> str:
 def _worded(hint: Hint) -> list[str]:
     """The options stay on one line, so that they can be copied."""
     return [*wrap(hint.finding, _WIDTH - 2, break_on_hyphens=False), f"  {printable(hint.options)}"]
+
+
+def _advised(advice: Advice, run: Statistics) -> list[str]:
+    if advice.ns < NOTABLE_SHARE * run["device_ns"]:
+        return []
+    is_explained = advice.ns >= _EXPLAINED_SHARE * run["device_ns"]
+    text = printable(f"{advice.finding} {advice.cure}") if is_explained else ""
+    lines = wrap(text, _WIDTH - 4, break_on_hyphens=False)
+    return [f"{advice.title}: {advice.cost}", *(f"  {line}" for line in lines)]
 
 
 def _explained(choices: Choices) -> list[str]:

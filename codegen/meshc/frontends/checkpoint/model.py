@@ -18,6 +18,12 @@ MOST_CONTEXT = 1 << 24
 """Beyond this, f32 cannot tell positions apart."""
 
 MOST_CHUNK = 2048
+MOST_SIZES = {
+    "batch": MOST_BATCH,
+    "context": MOST_CONTEXT,
+    "prompt_tokens": MOST_CONTEXT,
+    "chunk": 16 * MOST_CHUNK,
+}
 USUAL_CONTEXT = 2048
 USUAL_PROMPT = 128
 
@@ -42,10 +48,10 @@ class DecoderModel:
         has_weights: bool = True,
     ) -> Self:
         """Checks the sizes that are given, and chooses the others."""
-        check_count("--batch", batch, MOST_BATCH)
-        check_count("--context", context, MOST_CONTEXT)
-        check_count("--prompt-tokens", prompt_tokens, MOST_CONTEXT)
-        check_count("--chunk", chunk, 16 * MOST_CHUNK)
+        check_count("--batch", batch, MOST_SIZES["batch"])
+        check_count("--context", context, MOST_SIZES["context"])
+        check_count("--prompt-tokens", prompt_tokens, MOST_SIZES["prompt_tokens"])
+        check_count("--chunk", chunk, MOST_SIZES["chunk"])
 
         config = checkpoint.config
         if context is None:

@@ -58,14 +58,21 @@ def available_chips(target: Target, mesh: Submesh | str | None, submesh: str | N
     try:
         if mesh and not isinstance(mesh, Submesh):
             option = f"--mesh {mesh}"
-            chips = part(chips, *_parse(mesh, "such as 2x4, or 2x4@4,0 for row 4 and column 0"))
+            chips = part(chips, *parse_mesh(mesh))
         if submesh:
             option = f"--submesh {submesh}"
-            shape, _ = _parse(submesh if "@" not in str(submesh) else "", "such as 2x2")
-            chips = stamped(chips, shape)
+            chips = stamped(chips, parse_submesh(submesh))
     except MeshcError as error:
         raise MeshcError(f"{option} on {target.name}: {error}") from None
     return chips
+
+
+def parse_mesh(text: str) -> tuple[Grid, ChipPosition]:
+    return _parse(text, "such as 2x4, or 2x4@4,0 for row 4 and column 0")
+
+
+def parse_submesh(text: str) -> Grid:
+    return _parse(text if "@" not in str(text) else "", "such as 2x2")[0]
 
 
 def _parse(text: str, example: str) -> tuple[Grid, ChipPosition]:

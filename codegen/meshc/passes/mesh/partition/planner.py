@@ -22,7 +22,7 @@ from meshc.passes.mesh.partition.rewriting import rewrite
 from meshc.passes.mesh.partition.search import Choice, Search
 from meshc.passes.mesh.partition.strategies import Strategy
 from meshc.passes.tile.formats.expected import ExpectedPrecision
-from meshc.plans import MeshDecision, Rival, match_decisions, plan_names
+from meshc.plans import MeshDecision, Rival, function_name, match_decisions, plan_names
 from meshc_dialects.meshc import Routing
 from meshc_dialects.support import SpecOp, type_of
 
@@ -180,6 +180,7 @@ class Planner:
                 name=name,
                 op=op.definition.mnemonic,
                 shape=type_of(op.results[0]).shape,
+                function=function_name(op),
                 split=trial.words[name],
             )
             for op, name in stage.names.items()

@@ -15,7 +15,7 @@ from meshc.passes.tile.layouts.search.problem import Choice, Problem, Site
 from meshc.passes.tile.layouts.search.reshards import Operand
 from meshc.passes.tile.layouts.search.rounds import Search
 from meshc.passes.tile.memory.buffers import Buffer
-from meshc.plans import OpDecision, Rival
+from meshc.plans import OpDecision, Rival, function_name
 from meshc_dialects.meshc import MemorySpace, TileLayout
 from meshc_dialects.support import SpecOp, type_of
 
@@ -53,6 +53,7 @@ def _decision(site: Site, choice: Choice, name: str) -> OpDecision:
         name=name,
         op=op.definition.mnemonic,
         shape=tuple(type_of(op.results[0]).shape),
+        function=function_name(op),
         layouts=_places(site, choice),
     )
     if choice.leaves_out(site):

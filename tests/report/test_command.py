@@ -1,22 +1,17 @@
-"""`meshc report`: its summary, its page in a browser, and the trace."""
+"""`meshc report`: its summary, its files, and the trace."""
 
-import html
 import json
-import os
 import re
-import shutil
 from collections import defaultdict
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from meshc.report import render_page
+from meshc.report import render_page, summarise, title_of
 from support.models import make_model, node, random_floats, save
-from support.programs import assert_refused, execute, meshc
-
-HOSTILE = '</script><img src=x onerror="document.title=1"><!-- \' " \\ &amp; \x1b[2J {{ 7 * 7 }}'
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+from support.programs import REPOSITORY, assert_refused, execute, meshc
+from support.reports import HOSTILE
 
 
 def small_model():
@@ -147,86 +142,32 @@ def test_the_page_needs_no_other_file(folder):
     assert not re.search(r"<img|<link|<script src|@import|url\(", page)
 
 
-PROBE = """<script>
-const all = (selector) => [...document.querySelectorAll(selector)];
-const order = () => all("#ops tbody tr:not([hidden])").map((row) => +row.id.slice(3));
-const seen = {
-  errors,
-  title: document.title,
-  images: all("img").length,
-  names: all("#ops tbody td:nth-child(2)").map((cell) => cell.textContent),
-  charts: all("svg").length,
-  cores: all("#core-map rect").length,
-  links: all("#noc-map line").length,
-  chips: all("#mesh-map .chip").length,
-  brightness: +getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0],
-  broken: all("svg").some((chart) => /NaN|Infinity|undefined/.test(chart.outerHTML)),
-};
-all("th button").find((button) => button.textContent === "Est. time").click();
-seen.byTime = order();
-filter.value = "SOFTMAX";
-filter.dispatchEvent(new Event("input"));
-seen.filtered = order();
-all("#mesh-map .chip").at(-1).dispatchEvent(new Event("click"));
-seen.chip = document.querySelector("#core-map .caption").textContent;
-document.body.replaceChildren(Object.assign(document.createElement("pre"), {
-  textContent: JSON.stringify(seen),
-}));
-</script>"""
+@pytest.mark.parametrize(
+    ("model", "title"),
+    [
+        ("/models/resnet50/model.onnx", "resnet50/model.onnx"),
+        ("/models/minilm/onnx/model_fp16.onnx", "minilm/onnx/model_fp16.onnx"),
+        ("/models/resnet50.onnx", "resnet50"),
+        ("/model.onnx", "model.onnx"),
+        ("hf:owner/minilm", "owner/minilm"),
+        ({"prefill": "a.onnx", "decode": "b.onnx"}, "a, b"),
+    ],
+)
+def test_a_title_tells_models_apart(model, title):
+    assert title_of(model) == title
 
 
-def in_browser(page, folder, *flags):
-    """What PROBE sees after the page's own scripts have run."""
-    if CHROMIUM is None:
-        pytest.skip("needs Chromium")
-    catcher = "<script>const errors = []; onerror = (message) => errors.push(message);</script>"
-    page = page.replace("<body>", f"<body>{catcher}").replace("</body>", f"{PROBE}</body>")
-    (folder / "probed.html").write_text(page)
+def test_the_statistics_spell_a_layout_as_the_plan_does(folder, tmp_path):
+    layout, plan = "l1:block_sharded:2x4:col_major", tmp_path / "plan.yaml"
+    flags = ["-O1", "--layout", f"soft={layout}", "--save-plan", plan]
+    _, stats = report(folder / "m.onnx", tmp_path, *flags)
 
-    offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    command = [
-        CHROMIUM,
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        *offline,
-    ]
-    command += [f"--user-data-dir={folder / 'profile'}", *["--no-sandbox"] * (os.geteuid() == 0)]
-    result = execute(*command, *flags, "--dump-dom", (folder / "probed.html").as_uri(), timeout=120)
-
-    found = re.search(r"<body><pre>(.*)</pre>", result.stdout)
-    assert found, result.stderr[-2000:]
-    seen = json.loads(html.unescape(found[1]))
-    assert seen["errors"] == [] and not seen["broken"]
-    return seen
+    assert [op["layout"] for op in stats["ops"] if op["op"] == "softmax"] == [layout]
+    assert layout in plan.read_text()
 
 
-def test_the_page_works_in_a_browser(folder, stats, tmp_path):
-    seen, ops = in_browser((folder / "r.html").read_text(), tmp_path), stats["ops"]
-
-    assert seen["names"] == [op["name"] for op in ops] and HOSTILE in seen["names"]
-    assert seen["images"] == 0 and seen["title"].startswith("m on t3000")
-    assert (seen["charts"], seen["cores"], seen["chips"]) == (5, 56, 8)
-    assert seen["links"] == sum(link["chip"] == 0 for link in stats["links"])
-    assert seen["byTime"] == sorted(range(len(ops)), key=lambda index: -ops[index]["device_ns"])
-    assert [ops[index]["op"] for index in seen["filtered"]] == ["softmax"]
-    assert "chip (1, 3)" in seen["chip"]
-    assert seen["brightness"] > 200
-
-
-def test_the_page_shows_thousands_of_ops_in_the_dark(stats, tmp_path):
-    ops = stats["ops"] * (2000 // len(stats["ops"]) + 1)
-    long = stats | {"ops": ops, "device_ns": sum(op["device_ns"] for op in ops)}
-    seen = in_browser(render_page(long), tmp_path, "--force-dark-mode")
-
-    assert len(seen["names"]) == len(seen["byTime"]) == len(ops) > 2000
-    assert seen["brightness"] < 50
-
-
-def test_a_model_without_ops_has_a_page(tmp_path):
-    model = make_model([node("Identity", ["x"], "y")], {"x": ("f4", (4,))}, ["y"])
-    _, stats = report(save(model, tmp_path / "m.onnx"), tmp_path)
-    assert len(in_browser((tmp_path / "r.html").read_text(), tmp_path)["names"]) == len(
-        stats["ops"]
-    )
+def test_released_statistics_still_make_a_report():
+    for file in (released := list(REPOSITORY.glob("tests/released/*/statistics.json"))):
+        run = json.loads(file.read_bytes())
+        assert "Launching small ops" in summarise(run) and "Launching small ops" in render_page(run)
+    assert released
