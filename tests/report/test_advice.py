@@ -41,7 +41,7 @@ BOUNDS = {
     "Waiting for Ethernet": "ethernet",
     "Launching small ops": "launch",
 }
-UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20, "ns": 1, "µs": 1e3, "ms": 1e6, "%": 0.01}
+UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "ns": 1, "µs": 1e3, "ms": 1e6, "%": 0.01}
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +114,7 @@ CLAIMS = {
         (total(ops, "dram_bytes") - total(ops, "dram_weight_bytes")) / noc,
     ],
 }
-FIGURE = re.compile(r"<?(\d+(?:\.\d+)?) ?(B|KiB|MiB|ns|µs|ms|%)?(?<! )")
+FIGURE = re.compile(r"<?(\d+(?:\.\d+)?) ?(B|KiB|MiB|GiB|ns|µs|ms|%)?(?<! )")
 
 
 def assert_figures(text, truths):

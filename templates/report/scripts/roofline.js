@@ -48,7 +48,11 @@ function rooflineChart(width, { ops, roofline: { points, peaks, bandwidth } }) {
   const x = logarithmic(across[0][0], across.at(-1)[0], left, right);
   const y = logarithmic(up[0][0], up.at(-1)[0], bottom, top);
 
-  const place = (point) => ({ ...point, x: point.intensity ? x(point.intensity) : noDram, y: y(point.gflops) });
+  const place = (point) => ({
+    ...point,
+    x: point.intensity ? x(point.intensity) : noDram,
+    y: y(point.gflops),
+  });
   const dots = dotsOf(points.map(place), ops);
   const longestNs = largest(dots.map((dot) => dot.ns));
   const ceiling = ([name, rate]) => [

@@ -33,6 +33,9 @@ function tableRow(member, { ops, columns, ns }) {
         return html("td", { class: "number timed", style: `--bar: ${ratio(value, ns)}` }, text);
       case "Bound":
         return html("td", { class: "bound" }, text);
+      case "Design":
+      case "Intrinsic":
+        return html("td", {}, breakable(text));
       default:
         return typeof value === "number"
           ? html("td", { class: "number" }, text)
