@@ -64,7 +64,7 @@ def open_model(model: OnnxModel) -> ModelSource:
 def _read(path: Path) -> ModelProto:
     try:
         _check_file(path)
-        proto = ModelProto.FromString(np.memmap(path, np.uint8, mode="r").data)
+        proto: ModelProto = ModelProto.FromString(np.memmap(path, np.uint8, mode="r").data)
     except OSError as error:
         raise MeshcError(f"cannot read {path}: {error.strerror}") from error
     except DecodeError as error:
