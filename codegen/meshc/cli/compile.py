@@ -54,12 +54,12 @@ def command(
     StableHLO .mlir file. Several, each as NAME=MODEL, become functions that share their weights
     and state. A checkpoint becomes a program that generates token ids from token ids.
     """
-    from meshc.decoding import decoder_options, explaining_fit
-    from meshc.frontends.checkpoint import DecoderModel
-
     if (checkpoint := checkpoint_of(model, sizes)) is None:
         _write(model, folder, emit, no_build, mpi, options)
         return
+
+    from meshc.decoding import decoder_options, explaining_fit
+    from meshc.frontends.checkpoint import DecoderModel
 
     decoder = DecoderModel.of(checkpoint, **sizes)
     options = decoder_options(decoder, options)
