@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from weakref import WeakKeyDictionary
 
 from xdsl.ir import Operation, SSAValue
 
@@ -13,7 +12,8 @@ from meshc.op_rules import can_evaluate, evaluate_op
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import SpecOp, type_of
 
-_verdicts: WeakKeyDictionary[Operation, bool] = WeakKeyDictionary()
+# Passes ask so often that each op keeps its own verdict, under this name.
+_VERDICT = "_is_recipe"
 
 
 def is_recipe(value: SSAValue) -> bool:
@@ -22,10 +22,11 @@ def is_recipe(value: SSAValue) -> bool:
     if not isinstance(owner, SpecOp):
         return False
 
-    if owner not in _verdicts:
-        for op in dependencies(value, lambda operand: operand.owner in _verdicts):
-            _verdicts[op] = _is_recipe_op(op)
-    return _verdicts[owner]
+    if not hasattr(owner, _VERDICT):
+        for op in dependencies(value, lambda operand: hasattr(operand.owner, _VERDICT)):
+            setattr(op, _VERDICT, _is_recipe_op(op))
+    verdict: bool = getattr(owner, _VERDICT)
+    return verdict
 
 
 def reconsider(changed: Iterable[Operation]) -> None:
@@ -33,8 +34,9 @@ def reconsider(changed: Iterable[Operation]) -> None:
     pending = list(changed)
     while pending:
         op = pending.pop()
-        if isinstance(op, SpecOp) and op in _verdicts and _verdicts[op] != _is_recipe_op(op):
-            _verdicts[op] = not _verdicts[op]
+        verdict = getattr(op, _VERDICT, None)
+        if isinstance(op, SpecOp) and verdict is not None and verdict != _is_recipe_op(op):
+            setattr(op, _VERDICT, not verdict)
             pending += [use.operation for result in op.results for use in result.uses]
 
 
