@@ -29,7 +29,6 @@ CHIP_GUESS = {
     "startup_ns": 400.0,
     "compute_startup_ns": 700.0,
     "matrix_startup_ns": 2000.0,
-    "call_ns": 3000.0,
     "product_cycles": 3.0,
     "unpack_bytes_per_cycle": 100.0,
     "transfer_cycles": 30.0,
@@ -128,6 +127,7 @@ def estimator(samples: Sequence[Sample]) -> Callable[[Chip], np.ndarray]:
         return lambda chip: np.array(
             [
                 sum(collective_ns(chip, each.case.mesh, op.load, op.exchange) for op in each.ops)
+                + each.case.beyond_ops_ns(chip.timing, len(each.ops))
                 for each in samples
             ]
         )

@@ -108,6 +108,8 @@ class Collective:
     size: int
     """The bytes of the tensor that is not split: all_gather's result, or the others' input."""
 
+    is_profiled: bool = False
+
     @classmethod
     def of(cls, row: Row) -> "Collective":
         card, hop_ns = ARCHITECTURES[row["arch"].lower()]
@@ -132,7 +134,8 @@ class Collective:
         return dry_run(self.target(), self._write)
 
     def beyond_ops_ns(self, timing: ops.Timing, ops_count: int) -> float:
-        return 0.0
+        """A profile leaves out the pause before each op."""
+        return -timing.launch_ns * ops_count * self.is_profiled
 
     def _write(self, program: Program) -> None:
         chips = self.mesh.shape.columns

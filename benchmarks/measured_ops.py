@@ -38,6 +38,9 @@ COLLECTIVE_NAMES = {
     "AllReduce": "all_reduce",
 }
 
+ROW_BY_ROW = ("Copy", "InterleavedToSharded")
+"""These wait for each row-major row that they read from DRAM before they ask for the next."""
+
 ROOMY_L1_BYTES = 64 << 20
 """ttnn often writes in place, where these programs keep both tensors. Schedules get the real L1."""
 
@@ -89,6 +92,8 @@ class ProfiledOp:
                 counted[-1] = _within_core(row, counted[-1])
             if row.op in PLAIN_COPIES and not row.inputs[0].is_row_major:
                 counted = [_without_computing(each) for each in counted]
+            if row.op in ROW_BY_ROW and _reads_rows_from_dram(row):
+                counted = [_waiting_for_each_row(row, each) for each in counted]
             if row.has_shape and (row.op in BUILDERS or row.op in COPIES) and row.op != "GroupNorm":
                 kind = "movement" if row.op in (*COPIES, "Halo") else counted[-1].kind
                 return [replace(each, kind=kind) for each in counted]
@@ -134,6 +139,17 @@ def _within_core(row: ProfileRow, op: Counted) -> Counted:
     return _without_computing(replace(op, load=load))
 
 
+def _reads_rows_from_dram(row: ProfileRow) -> bool:
+    return row.inputs[0].is_row_major and row.inputs[0].memory == "dram_interleaved"
+
+
+def _waiting_for_each_row(row: ProfileRow, op: Counted) -> Counted:
+    """Half of the buffers hold one row, and a kernel that takes it from there waits for it."""
+    rows = ceil_div(row.inputs[0].rows, row.cores)
+    room = max(1, 2 * op.load.transfer_bytes // rows)
+    return replace(op, load=replace(op.load, transfers=rows, buffer_bytes=room, vector_passes=1))
+
+
 def _without_computing(op: Counted) -> Counted:
     return replace(op, load=replace(op.load, vector_passes=0), functions=())
 
@@ -151,4 +167,5 @@ def _collective(arch: str, kind: str, row: ProfileRow) -> Collective:
     )
     size = first.tiles * ops.tile_bytes(ElementType.f32, first.format)
     size *= chips if kind == "all_gather" else 1
-    return Collective(card, mesh, kind, topology, ops.MemorySpace.Dram, first.format, size)
+    space = ops.MemorySpace.Dram
+    return Collective(card, mesh, kind, topology, space, first.format, size, is_profiled=True)

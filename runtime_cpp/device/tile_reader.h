@@ -33,11 +33,11 @@ class TileReader {
   Int slots() const { return buffer_->tiles; }
 
   /// Uses the buffer as a direct-mapped cache, so a tile that is still there is not read again.
-  const T* read(TileIndex tile) {
+  const T* read(TileIndex tile, const CoreGroup* group = nullptr) {
     const Int number = tile.row * row_step_ + tile.column * column_step_;
     const Int slot = number % by_slots_;
     if (held_[slot].tile != tile) {
-      return read_into(slot, tile);
+      return read_into(slot, tile, group);
     }
     return held_[slot].values;
   }

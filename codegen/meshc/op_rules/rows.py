@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from meshc.cost.blocks import Blocks
 from meshc.cost.movements import RowPieces
-from meshc.cost.patterns import OwnBlock
+from meshc.cost.patterns import OwnBlock, SharedColumns
 from meshc.cost.work import CLOSE, EXACT, Functions, Work
 from meshc.ir.arrays import Array
 from meshc.op_rules.arithmetic import accumulator, average, combined, widened
@@ -38,16 +38,27 @@ class AlongRows(Rule[Op]):
         return (("row_statistics", self.block(schedule)[0]),)
 
     def own_work(self, schedule: Schedule, blocks: Blocks) -> Work:
-        # A row that outgrows its buffer is read again, from where it starts to overwrite itself.
-        columns = self.result.columns
-        lost = min(1.0, max(0.0, 2 * (columns - schedule.buffers[0]) / columns))
+        lost = self._lost(schedule.buffers[0])
         input = OwnBlock(1 + lost * (self.readings(schedule) - 1))
         return Work(
-            patterns=(input, *self.stretched(schedule, 1)),
+            patterns=(
+                input,
+                *(self._shared(schedule, at) for at in range(1, len(self.op.operands))),
+            ),
             vector_passes=self.area(schedule) * self.tile_passes(schedule),
             functions=self.functions(schedule),
             relative_error=CLOSE if lost else EXACT,
         )
+
+    def _shared(self, schedule: Schedule, operand: int) -> SharedColumns:
+        """A scale or a bias, which is multicast again for each row unless its buffer holds it."""
+        lost = self._lost(schedule.buffers[operand])
+        return SharedColumns(1 + lost * (self.block(schedule)[0] - 1))
+
+    def _lost(self, slots: int) -> float:
+        """The share of a row that is read again, from where it starts to overwrite itself."""
+        columns = self.result.columns
+        return min(1.0, max(0.0, 2 * (columns - slots) / columns))
 
 
 class Softmax(AlongRows[ops.SoftmaxOp]):

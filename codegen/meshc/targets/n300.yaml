@@ -42,34 +42,34 @@ chip:
     # From the documentation and from published figures.
     phase_cycles: 16
     launch_ns: 700
+    call_ns: 2000
     upload_efficiency: 0.66
     download_efficiency: 0.25
 
     # Fitted by benchmarks/fit_time_model.py to published matmuls and to ops profiled in 2025 and 2026.
     startup_ns: 627
-    compute_startup_ns: 1450
-    matrix_startup_ns: 933
-    call_ns: 2650
-    product_cycles: 3.36
-    unpack_bytes_per_cycle: 88.7
-    vector_pass_cycles: 86.3
-    transfer_cycles: 13.9
+    compute_startup_ns: 1440
+    matrix_startup_ns: 1480
+    product_cycles: 3.34
+    unpack_bytes_per_cycle: 88.9
+    vector_pass_cycles: 103
+    transfer_cycles: 14
     transfer_bytes_per_cycle: 17.6
-    latency_cycles: 476
-    copy_wait_share: 0.45
-    overlap: 0.658
-    noc_efficiency: 1
-    dram_read_efficiency: 0.895
-    dram_write_efficiency: 0.502
+    latency_cycles: 478
+    copy_wait_share: 0.447
+    overlap: 0.653
+    noc_efficiency: 0.999
+    dram_read_efficiency: 0.894
+    dram_write_efficiency: 0.5
     functions:                # cycles for a tile
-      select: 177
-      divide: 312
-      exp: 2000
-      erf: 1430
+      select: 161
+      divide: 299
+      exp: 1980
+      erf: 1410
       trig: 1630
-      softmax: 242
-      row_statistics: 2930
-      tilize: 152
+      softmax: 86.2
+      row_statistics: 3500
+      tilize: 146
       sqrt: 660               # no row has these two: taken as two divisions, and as exp
       log: 2000
 
@@ -79,21 +79,21 @@ chip:
 
     # From the errors that the same script finds.
     errors:
-      matmul: 0.4
-      conv: 0.39
-      attention: 0.24
-      norm: 1.24
-      elementwise: 0.29
-      movement: 0.48
-      collective: 0.43
-      other: 1.79
+      matmul: 0.37
+      conv: 0.36
+      attention: 0.18
+      norm: 1.28
+      elementwise: 0.27
+      movement: 0.46
+      collective: 0.36
+      other: 1.74
       host: 0.71
 
     # Fitted to published collectives by the same script.
-    chunk_bytes: 20500
+    chunk_bytes: 20400
     gather:
-      setup_ns: 4040
-      step_ns: 1650
+      setup_ns: 4060
+      step_ns: 1660
       pair_efficiency: 0.512
       line_efficiency: 0.946
       ring_efficiency: 0.82

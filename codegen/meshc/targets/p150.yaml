@@ -33,33 +33,33 @@ chip:
     # From the documentation and from published figures.
     phase_cycles: 16
     launch_ns: 560
+    call_ns: 1000
     upload_efficiency: 0.66
     download_efficiency: 0.25
 
     # Fitted by benchmarks/fit_time_model.py to published matmuls and to ops profiled in 2025 and 2026.
-    startup_ns: 309
-    compute_startup_ns: 265
-    matrix_startup_ns: 6100
-    call_ns: 375
-    product_cycles: 1.93
-    unpack_bytes_per_cycle: 149
-    vector_pass_cycles: 86.3
-    transfer_cycles: 54.4
-    transfer_bytes_per_cycle: 156
-    latency_cycles: 558
-    copy_wait_share: 0.0375
-    overlap: 0.977
+    startup_ns: 308
+    compute_startup_ns: 258
+    matrix_startup_ns: 5560
+    product_cycles: 1.94
+    unpack_bytes_per_cycle: 147
+    vector_pass_cycles: 103
+    transfer_cycles: 52.8
+    transfer_bytes_per_cycle: 123
+    latency_cycles: 535
+    copy_wait_share: 0.0381
+    overlap: 0.979
     noc_efficiency: 0.905
-    dram_read_efficiency: 0.684
-    dram_write_efficiency: 0.537
+    dram_read_efficiency: 0.679
+    dram_write_efficiency: 0.536
     functions:                # cycles for a tile
-      select: 177
-      divide: 312
-      exp: 1630
+      select: 161
+      divide: 299
+      exp: 1610
       trig: 1630
-      softmax: 1060
-      row_statistics: 2370
-      tilize: 59.8
+      softmax: 1000
+      row_statistics: 2220
+      tilize: 60.2
       sqrt: 660               # no row has these two: taken as two divisions, and as exp
       log: 1610
       erf: 1150               # nor this: Wormhole's, scaled as exp is
@@ -70,18 +70,18 @@ chip:
 
     # From the errors that the same script finds.
     errors:
-      matmul: 0.4
-      conv: 0.39
-      attention: 0.24
-      norm: 1.24
-      elementwise: 0.29
-      movement: 0.48
-      collective: 0.43
-      other: 1.79
+      matmul: 0.37
+      conv: 0.36
+      attention: 0.18
+      norm: 1.28
+      elementwise: 0.27
+      movement: 0.46
+      collective: 0.36
+      other: 1.74
       host: 0.71
 
     # Fitted to published collectives by the same script.
-    chunk_bytes: 51500
+    chunk_bytes: 51400
     gather:
       setup_ns: 2710
       step_ns: 1410

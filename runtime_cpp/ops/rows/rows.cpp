@@ -147,10 +147,12 @@ class Norm {
       factor = 1 / std::sqrt(factor / length + static_cast<T>(options_.epsilon));
     }
 
+    // Every core needs the same scale and bias, so they are multicast.
+    const CoreGroup* all = &core_.assignment().same_columns;
     map_row(input_, writer_, row, [&](const auto& open) {
       const TileIndex above{0, open.tile.column};
-      const RowScaling<T> scaling{means, factors, scale_ ? scale_->read(above) : nullptr,
-                                  bias_ ? bias_->read(above) : nullptr};
+      const RowScaling<T> scaling{means, factors, scale_ ? scale_->read(above, all) : nullptr,
+                                  bias_ ? bias_->read(above, all) : nullptr};
       input_.with_tile(open.tile, [&](const T* values, Extent) {
         scale_rows(values, rows, scaling, open.values);
       });
