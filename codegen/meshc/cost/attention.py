@@ -62,7 +62,8 @@ class AttentionWalk:
         products = keys * (parts * size + values)
         per_score = ops.attention_softmax_passes() + self.adjustments
         passes = keys * parts * per_score + (self.band is not None)
-        passes += values * (-(-keys // self.step_depth) + 1)
+        # Each step but the first rescales the sums, and so does the final division.
+        passes += values * np.maximum(1, -(-keys // self.step_depth))
         if self.band:
             # A step looks once at each hidden tile, and each of its rows at the masks there.
             checks = (row == 0) * (values + parts * size * self.band.adds)

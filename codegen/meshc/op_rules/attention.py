@@ -33,7 +33,7 @@ from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import Grid, Schedule
 from meshc_dialects.support import ceil_div, type_of
 
-KEY_STEP_DEPTH = 4
+KEY_STEP_DEPTH = 8
 
 
 class HeadTiles(NamedTuple):

@@ -22,7 +22,6 @@ from meshc.cost.tiles import Split
 from meshc.cost.work import CLOSE, ROUGH, Work
 from meshc.errors import MeshcError
 from meshc.ir.arrays import Array
-from meshc.op_rules.attention import KEY_STEP_DEPTH
 from meshc.op_rules.buffers import DOUBLE_BUFFER, STEP_ROWS, Demand, Steps, accumulator_bytes
 from meshc.op_rules.factors import Factor, Place
 from meshc.op_rules.rule import Rule
@@ -30,6 +29,8 @@ from meshc.targets.tiles import FACE, TILE
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import Schedule
 from meshc_dialects.support import ceil_div
+
+KEY_STEP_DEPTH = 4
 
 
 class CacheUpdate(Rule[ops.CacheUpdateOp]):

@@ -329,11 +329,12 @@ void Attention::multiply_by_keys(QueryTile& tile, Interval keys, Interval column
 }
 
 void Attention::add_values(QueryTile& tile, const HeadPart& part, Interval keys) {
-  const Int value_tiles = tiles_for(part.value.size());
-  core_.count_vector_passes(keys.tiles().size() * attention_softmax_passes() + value_tiles);
+  const Int rescaled = tile.has_sums ? tiles_for(part.value.size()) : 0;
+  core_.count_vector_passes(keys.tiles().size() * attention_softmax_passes() + rescaled);
   core_.count_function(core_.function_cycles().softmax, keys.tiles().size());
   if (!core_.has_data()) {
     count_values(tile, keys, part.value);
+    tile.has_sums = true;
     return;
   }
 
