@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "base/simd.h"
+#include "base/widening.h"
 
 namespace meshc {
 namespace {
@@ -13,7 +13,6 @@ constexpr int kBatchBlocks = 16;
 
 constexpr std::int32_t kSignBit = std::numeric_limits<std::int32_t>::min();
 constexpr std::int32_t kExponentField = 0x7F800000;
-constexpr std::int32_t kQuietNan = 0x7FC00000;
 
 IntLanes capped(IntLanes x, std::int32_t most) {
   return x < most ? x : most;
@@ -91,36 +90,6 @@ template <int kBits, Rounding kRounding>
   }
 }
 
-template <int kBits>
-void decode_batch(const std::uint8_t* exponents, const std::uint8_t* codes, int blocks,
-                  float* values) {
-  constexpr int kWidth = kBits - 1;
-  constexpr int kPerByte = 8 / kBits;
-
-  // Each code goes to the top of a word, in a plain loop that the compiler vectorises.
-  std::uint32_t wide_codes[kBatchBlocks * kBlock];
-  for (int i = 0; i < blocks * kBlock / kPerByte; ++i) {
-    for (int part = 0; part < kPerByte; ++part) {
-      wide_codes[i * kPerByte + part] = std::uint32_t{codes[i]} << (32 - kBits * (part + 1));
-    }
-  }
-
-  for (int block = 0; block < blocks; ++block) {
-    // One step of magnitude is worth 2^(exponent - 127 - (kWidth - 1)), which may be subnormal.
-    const int field = exponents[block] - (kWidth - 1);
-    const Floats step(std::bit_cast<float>(field > 0 ? field << 23 : 1 << (22 + field)));
-
-    for (int i = 0; i < kBlock; i += kFloatLanes) {
-      IntLanes code;
-      std::memcpy(&code, wide_codes + block * kBlock + i, sizeof(code));
-      const IntLanes magnitude = code >> (32 - kBits) & ((1 << kWidth) - 1);
-      const Floats size = Floats::of(__builtin_convertvector(magnitude, FloatLanes)) * step;
-      const IntLanes number = bits_of(size) | (code & kSignBit);
-      floats_from(number == kSignBit ? kQuietNan : number).store(values + block * kBlock + i);
-    }
-  }
-}
-
 }  // namespace
 
 float from_f16(std::uint16_t bits) {
@@ -173,9 +142,12 @@ void BlockFloat<kBits>::encode(const float* values, int blocks, Rounding roundin
 template <int kBits>
 void BlockFloat<kBits>::decode(const std::uint8_t* exponents, const std::uint8_t* codes, int blocks,
                                float* values) {
-  for (int done = 0; done < blocks; done += kBatchBlocks) {
-    decode_batch<kBits>(exponents + done, codes + done * kBytes,
-                        std::min(kBatchBlocks, blocks - done), values + done * kValues);
+  for (int block = 0; block < blocks; ++block) {
+    const std::uint8_t exponent = exponents[block];
+#pragma GCC unroll 4
+    for (int i = 0; i < kValues; i += kFloatLanes) {
+      widen_block<kBits>(codes + block * kBytes, i, exponent).store(values + block * kValues + i);
+    }
   }
 }
 

@@ -30,6 +30,7 @@ inline constexpr int kVectorRegisters = 16;
 
 using FloatLanes = float __attribute__((vector_size(4 * kFloatLanes)));
 using IntLanes = std::int32_t __attribute__((vector_size(4 * kFloatLanes)));
+using WordLanes = std::uint32_t __attribute__((vector_size(4 * kFloatLanes)));
 
 template <class T>
 inline constexpr bool kIsWide = std::is_same_v<T, float>;

@@ -33,6 +33,17 @@ struct Extent {
   }
 };
 
+/// Calls `visit(offset, count)` for runs of whole rows of faces that hold all the real values.
+template <class Visit>
+constexpr void for_each_span(Extent extent, Visit&& visit) {
+  if (extent.rows < kFaceSide && extent.columns > kFaceSide) {
+    visit(0, extent.rows * kFaceSide);
+    visit(kFaceSize, extent.rows * kFaceSide);
+  } else {
+    visit(0, extent.span());
+  }
+}
+
 /// Calls `visit(offset, done, count)` for each contiguous piece of `columns` values of a row.
 template <class Visit>
 constexpr void for_each_piece(int row, int first_column, int columns, Visit&& visit) {

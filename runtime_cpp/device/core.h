@@ -12,6 +12,7 @@
 #include "device/memory/storage.h"
 #include "device/partition.h"
 #include "device/transfers/ledger.h"
+#include "kernels/unpacking.h"
 
 namespace meshc {
 
@@ -20,6 +21,7 @@ struct LandingBuffer {
   const Storage* tensor;
   Int offset;
   Int tiles;
+  Unpacking unpacking = {};
 };
 
 /// What the cores of one chip have in common during one op.

@@ -23,17 +23,28 @@ bool is_multicast(const CoreGroup* group) {
   }
 }
 
-template <class T>
-void unpack(const Storage& tensor, TileIndex tile, const std::byte* stored, T* values) {
-  if (tensor.packing().empty()) {
-    decode(tensor.encoding(), stored, 0, tensor.geometry().extent(tile).span(), values);
-    return;
-  }
-  T packed[kTileSize];
-  decode(tensor.encoding(), stored, 0, kTileSize, packed);
-  for (int at = 0; at < kTileSize; ++at) {
-    values[tensor.packing()[at]] = packed[at];
-  }
+/// Transfers a rectangle of tiles that need no copy, and calls `visit(slot, tile, stored)` for each.
+template <class Visit>
+[[gnu::always_inline]] inline void view_block(Core& core, const LandingBuffer& buffer,
+                                              const Block& block, bool along_rows,
+                                              const CoreGroup* group, Visit visit) {
+  // Checking the corners checks every tile, and a view needs nothing else but to be counted.
+  const Storage& source = *buffer.tensor;
+  core.slot(buffer, block.rows * block.columns - 1);
+  core.check_access(source, {block.first_row, block.first_column});
+  core.check_access(source, {block.end_row() - 1, block.end_column() - 1});
+
+  // Of a multicast's receivers, only the one that asks for it has anything to count.
+  const bool counts = !is_multicast(group) || group->requester == core.index();
+  const bool has_data = core.has_data();
+
+  block.for_each_tile([&](TileIndex tile) {
+    const Location location = source.locate(tile);
+    if (counts) {
+      count_fetch(core, source, location, group);
+    }
+    visit(block.position_of(tile, along_rows), tile, has_data ? source.bytes_at(location) : nullptr);
+  });
 }
 
 /// The unpacked tiles of a product's two operands. Made on first use, since f32 needs none.
@@ -62,6 +73,18 @@ std::byte* fetch_tile(Core& core, const LandingBuffer& buffer, Int slot, TileInd
   return core.has_data() ? tensor.bytes_at(location) : nullptr;
 }
 
+void fetch_columns(Core& core, const LandingBuffer& buffer, const Block& block,
+                   const CoreGroup* group, const std::byte** stored) {
+  if (block.rows * block.columns > 0 && buffer.tensor->is_tiled() && !core.is_checked()) {
+    return view_block(core, buffer, block, false, group,
+                      [&](Int slot, TileIndex, const std::byte* view) { stored[slot] = view; });
+  }
+  block.for_each_tile([&](TileIndex tile) {
+    const Int slot = block.position_of(tile, false);
+    stored[slot] = fetch_tile(core, buffer, slot, tile, group);
+  });
+}
+
 template <class T>
 TileReader<T>::TileReader(Core& core, std::size_t operand, Walk walk)
     : core_(&core),
@@ -72,8 +95,9 @@ TileReader<T>::TileReader(Core& core, std::size_t operand, Walk walk)
       held_(core.registers().take<Held>(slots())),
       operand_(operand) {
   std::uninitialized_default_construct_n(held_, slots());
-  if (core.has_data() &&
-      !(tensor().encoding().template stores<T>() && tensor().packing().empty())) {
+  const bool is_ready = tensor().encoding().template stores<T>() && tensor().packing().empty() &&
+                        buffer_->unpacking.only_decodes();
+  if (core.has_data() && !is_ready) {
     unpacked_ = core.registers().take<T>(slots() * kTileSize);
   }
 }
@@ -85,9 +109,9 @@ const T* TileReader<T>::read_into(Int slot, TileIndex tile, const CoreGroup* gro
 
   if (unpacked_ != nullptr) {
     values = unpacked_ + slot * kTileSize;
-    unpack(tensor(), tile, stored, values);
+    unpack(tile, stored, values);
   }
-  if (core_->is_checked()) {
+  if (core_->is_checked() && buffer_->unpacking.form == Unpacking::kValues) {
     fill_padding(values, geometry().extent(tile), poison<T>());
   }
   held_[slot] = {tile, values};
@@ -101,45 +125,34 @@ void TileReader<T>::read_block(const Block& block, Walk walk, const CoreGroup* g
     return;
   }
 
-  // Checking the corners checks every tile, and a view needs nothing else but to be counted.
-  const Storage& source = tensor();
-  core_->slot(*buffer_, block.rows * block.columns - 1);
-  core_->check_access(source, {block.first_row, block.first_column});
-  core_->check_access(source, {block.end_row() - 1, block.end_column() - 1});
+  const bool along_rows = walk == Walk::AlongRows;
   UnpackedTiles* shared = shared_values(group);
-  const bool views = source.is_tiled() && !core_->is_checked() && (!unpacked_ || shared);
-
-  // Of a multicast's receivers, only the one that asks for it has anything to count.
-  const bool counts = !is_multicast(group) || group->requester == core_->index();
-  const bool has_data = core_->has_data();
-
-  const Int row_step = walk == Walk::AlongRows ? block.columns : 1;
-  const Int column_step = walk == Walk::AlongRows ? 1 : block.rows;
-  block.for_each_tile([&](TileIndex tile) {
-    const Int slot =
-        (tile.row - block.first_row) * row_step + (tile.column - block.first_column) * column_step;
-    if (!views) {
+  if (!tensor().is_tiled() || core_->is_checked() || (unpacked_ != nullptr && shared == nullptr)) {
+    return block.for_each_tile([&](TileIndex tile) {
+      const Int slot = block.position_of(tile, along_rows);
       values[slot] = read_into(slot, tile, group);
-      return;
-    }
+    });
+  }
 
-    const Location location = source.locate(tile);
-    if (counts) {
-      count_fetch(*core_, source, location, group);
-    }
-    const std::byte* stored = has_data ? source.bytes_at(location) : nullptr;
+  const auto take = [&](Int slot, TileIndex tile, const std::byte* stored) {
     values[slot] = reinterpret_cast<const T*>(stored);
-
     if (shared != nullptr) {
       const UnpackedTiles::Found found = shared->find(stored);
       T* room = found.values ? reinterpret_cast<T*>(found.values) : unpacked_ + slot * kTileSize;
       if (found.is_new || !found.values) {
-        unpack(source, tile, stored, room);
+        unpack(tile, stored, room);
       }
       values[slot] = room;
     }
     held_[slot] = {tile, values[slot]};
-  });
+  };
+  view_block(*core_, *buffer_, block, along_rows, group, take);
+}
+
+template <class T>
+void TileReader<T>::unpack(TileIndex tile, const std::byte* stored, T* values) const {
+  unpack_tile(tensor().encoding(), tensor().packing(), buffer_->unpacking, geometry().extent(tile),
+              stored, values);
 }
 
 template <class T>

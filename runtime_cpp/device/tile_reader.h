@@ -13,6 +13,10 @@ namespace meshc {
 std::byte* fetch_tile(Core& core, const LandingBuffer& buffer, Int slot, TileIndex tile,
                       const CoreGroup* group = nullptr);
 
+/// Does the same for a rectangle, column by column into the first slots, and lists the tiles.
+void fetch_columns(Core& core, const LandingBuffer& buffer, const Block& block,
+                   const CoreGroup* group, const std::byte** stored);
+
 class UnpackedTiles;
 
 /// Reads an operand's tiles. A tile stays valid until its slot is used again. Its padding may hold
@@ -61,6 +65,7 @@ class TileReader {
     const T* values = nullptr;
   };
 
+  void unpack(TileIndex tile, const std::byte* stored, T* values) const;
   UnpackedTiles* shared_values(const CoreGroup* group) const;
 
   Core* core_;

@@ -76,13 +76,15 @@ void TileWriter<T>::close(const Open& open) {
   auto* stored = reinterpret_cast<std::byte*>(open.values);
   if (unpacked_ != nullptr) {
     // Padding must not set a block's shared exponent.
-    if (tensor.encoding().has_blocks() && !open.extent.is_full()) {
+    if (tensor.encoding().has_blocks() && open.extent.columns % kFaceSide != 0) {
       fill_padding(open.values, open.extent, T(0));
     }
     const bool in_place = tensor.is_tiled() && !core_->is_checked();
     stored =
         in_place ? tensor.bytes_at(tensor.locate(open.tile)) : core_->slot(*buffer_, open.slot);
-    encode(tensor.encoding(), rounding_, open.values, 0, open.extent.span(), stored);
+    for_each_span(open.extent, [&](int offset, int count) {
+      encode(tensor.encoding(), rounding_, open.values + offset, offset, count, stored);
+    });
   }
   send_tile(*core_, tensor, open.tile, stored);
 }

@@ -43,6 +43,11 @@ struct Encoding {
   /// Whether each row of a face shares an exponent.
   bool has_blocks() const { return format == DataFormat::Bfp8 || format == DataFormat::Bfp4; }
 
+  bool is_bf16() const {
+    return format == DataFormat::Bf16 ||
+           (format == DataFormat::Native && element == ElementType::BF16);
+  }
+
   /// Whether stored values are already of type T.
   template <class T>
   bool stores() const {

@@ -46,6 +46,9 @@ class OpRun {
   /// Fails unless each core gets whole rows of the result.
   void require_whole_rows() const;
 
+  /// How the cores' readers unpack one of the first two operands, which are a product's factors.
+  Unpacking& unpacking(std::size_t operand) { return unpackings_[operand]; }
+
   /// Says that the addresses which this op reads or writes depend on data.
   void has_indirect_addresses();
 
@@ -111,6 +114,7 @@ class OpRun {
   std::vector<Tensor> operands_;
   std::vector<Tensor> results_;
   std::optional<Schedule> by_rows_;
+  Unpacking unpackings_[2];
   Counters counters_;
   Int declared_flops_ = 0;
   std::string attributes_;

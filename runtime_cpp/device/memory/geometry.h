@@ -35,6 +35,13 @@ struct Block {
            tile.column < end_column();
   }
 
+  /// A tile's number, counting row by row or column by column.
+  Int position_of(TileIndex tile, bool along_rows) const {
+    const Int row = tile.row - first_row;
+    const Int column = tile.column - first_column;
+    return along_rows ? row * columns + column : column * rows + row;
+  }
+
   template <class Visit>
   void for_each_tile(Visit&& visit) const {
     for (Int row = first_row; row < end_row(); ++row) {

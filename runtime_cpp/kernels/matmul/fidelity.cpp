@@ -43,11 +43,33 @@ std::span<const ProductTerm> product_terms(MathFidelity fidelity) {
   fail(static_cast<int>(fidelity), " is not a math fidelity");
 }
 
-void keep_bits(const float* tile, BitRange range, float* result) {
+std::uint32_t stored_bits(Encoding encoding) {
+  if (encoding.has_blocks()) {
+    return encoding.format == DataFormat::Bfp8 ? 0xFFFE0000 : 0xFFE00000;
+  }
+  return encoding.is_bf16() ? 0xFFFF0000 : ~0U;
+}
+
+std::optional<ProductTerm> only_term(MathFidelity fidelity, Encoding left, Encoding right) {
+  const std::span terms = product_terms(fidelity);
+  if (terms.empty()) {
+    return ProductTerm{};
+  }
+  // The third phase has only the left operand's low bits.
+  if (terms.size() > 1 && !kLeftHigh.keeps_all(stored_bits(left))) {
+    return std::nullopt;
+  }
+  const auto needed = [](BitRange range, Encoding encoding) {
+    return range.keeps_all(stored_bits(encoding)) ? BitRange{} : range;
+  };
+  return ProductTerm{needed(terms[0].left, left), needed(terms[0].right, right)};
+}
+
+void keep_bits(const float* tile, BitRange range, float* result, int count) {
   const auto upto = std::bit_cast<std::int32_t>(range.upto);
   const auto without = std::bit_cast<std::int32_t>(range.without);
   const Floats infinity(std::numeric_limits<float>::infinity());
-  for (int offset = 0; offset < kTileSize; offset += kFloatLanes) {
+  for (int offset = 0; offset < count; offset += kFloatLanes) {
     const Floats values = Floats::load(tile + offset);
     const Floats kept =
         floats_from(bits_of(values) & upto) - floats_from(bits_of(values) & without);

@@ -15,9 +15,9 @@ constexpr int kFaceVectors = kFaceSide / kFloatLanes;
 constexpr int kMostRows = std::min(8, kSumRegisters / kFaceVectors);
 constexpr int kMostRowsOfTwoFaces = std::min(8, kSumRegisters / (2 * kFaceVectors));
 
-/// The most rows of a thin product. It waits for memory, so a block prefetches as much as it reads.
-constexpr int kThinRows = 2;
-constexpr int kThinCalls = 4;
+/// A block of so few rows waits for memory, and prefetches as much as it reads.
+constexpr int kFewRows = 2;
+constexpr int kCallsOfFewRows = 4;
 
 constexpr int kTermsPerLaterLine = kTileSide / Prefetcher::kLines;
 
@@ -119,7 +119,7 @@ template <int kRows, int kVectors>
     const FacePair next_faces{product.left[next] + row_offset + (to_rows_below & if_last),
                               product.right[next] + tile_offset(0, column)};
 
-    for (int call = 1; kRows <= kThinRows && call < kThinCalls; ++call) {
+    for (int call = 1; kRows <= kFewRows && call < kCallsOfFewRows; ++call) {
       prefetch_lines(ahead.advance(), Prefetcher::kLines);
     }
     add_tiles(faces, next_faces, ahead.advance(), sums);
@@ -312,7 +312,7 @@ void multiply(const TileProduct<T>& product, [[maybe_unused]] Prefetcher& prefet
 int prefetch_calls(Extent extent, int depth) {
   const int faces = extent.columns > kFaceSide && kMostRowsOfTwoFaces < kMostRows ? 2 : 1;
   const int calls =
-      extent.rows <= kThinRows ? kThinCalls : (extent.rows + kMostRows - 1) / kMostRows;
+      extent.rows <= kFewRows ? kCallsOfFewRows : (extent.rows + kMostRows - 1) / kMostRows;
   return faces * calls * ((depth + kTileSide - 1) / kTileSide);
 }
 

@@ -59,9 +59,11 @@ struct AttentionPlan {
 /// Tiles as the multiplier sees them: once if it is exact, and else once for each term.
 class TermTiles {
  public:
-  TermTiles(Core& core, MathFidelity fidelity, BitRange ProductTerm::* side, Int slots)
+  TermTiles(Core& core, MathFidelity fidelity, BitRange ProductTerm::* side, Int slots,
+            std::uint32_t bits = ~0U)
       : terms_(product_terms(fidelity)),
         side_(side),
+        bits_(bits),
         slots_(slots),
         tiles_(core.registers().take<const float*>(terms() * slots)),
         kept_(core.registers().take<float>(terms_.size() * slots * kTileSize)) {}
@@ -71,9 +73,12 @@ class TermTiles {
   void set(Int slot, const float* tile) {
     tiles_[slot] = tile;
     for (Int term = 0; term < std::ssize(terms_) && tile != nullptr; ++term) {
+      const BitRange range = terms_[term].*side_;
       float* kept = kept_ + (term * slots_ + slot) * kTileSize;
-      keep_bits(tile, terms_[term].*side_, kept);
-      tiles_[term * slots_ + slot] = kept;
+      tiles_[term * slots_ + slot] = range.keeps_all(bits_) ? tile : kept;
+      if (!range.keeps_all(bits_)) {
+        keep_bits(tile, range, kept);
+      }
     }
   }
 
@@ -87,6 +92,9 @@ class TermTiles {
  private:
   std::span<const ProductTerm> terms_;
   BitRange ProductTerm::* side_;
+
+  /// The bits that can be set in the tiles' values.
+  std::uint32_t bits_;
   Int slots_;
   const float** tiles_;
   float* kept_;
@@ -96,7 +104,7 @@ class TermTiles {
 class Panel {
  public:
   Panel(Core& core, MathFidelity fidelity, AttentionOperand operand)
-      : reader_(core, operand), tiles_(core, fidelity, &ProductTerm::right, reader_.slots()) {}
+      : reader_(core, operand), tiles_(core, fidelity, &ProductTerm::right, reader_.slots(), stored_bits(reader_.tensor().encoding())) {}
 
   Panel(Core& core, const AttentionPlan& plan, AttentionOperand operand)
       : Panel(core, plan.fidelity, operand) {

@@ -69,7 +69,7 @@ void convolve(OpRun& run, const ContractionPlan<T>& plan, const SlidingWindow& s
     return;
   }
   if constexpr (kIsWide<T>) {
-    if (plan.fidelity == MathFidelity::Exact && !plan.unit && !is_best_gathered(sliding, groups)) {
+    if (plan.method.terms.empty() && !plan.unit && !is_best_gathered(sliding, groups)) {
       const WindowMethod method(sliding, groups);
       run.on_cores(
           [&](Core& core) {
@@ -99,6 +99,9 @@ void execute::conv(OpRun& run, const Tensor& input, const Tensor& weight,
   const Groups sizes{groups, input.shape()[2] / groups, weight.shape()[1] / groups};
   with_compute_type(result.element(), [&]<class T>() {
     ContractionPlan<T> plan(run, bias.has_value(), epilogue, fidelity);
+    if (plan.has_method() && !sizes.is_depthwise()) {
+      plan.method = ProductMethod::on_tiles(run, fidelity);
+    }
     if (sizes.fill_tiles()) {
       plan.column_period = tiles_for(sizes.outputs);
     }

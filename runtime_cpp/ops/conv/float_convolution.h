@@ -1,4 +1,4 @@
-// One core's part of a convolution of floats with exact products.
+// One core's part of a convolution of floats whose products have one term.
 //
 // The core makes the transfers of the schedule's steps and counts their products, as a
 // `Contraction` over `Patches` would. But the host holds on to what arrives until the last step

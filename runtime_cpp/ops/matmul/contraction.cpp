@@ -1,9 +1,11 @@
 #include "ops/matmul/contraction.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/matmul/fidelity.h"
-#include "kernels/matmul/matmul.h"
+#include "kernels/matmul/pairs.h"
+#include "kernels/matmul/thin.h"
 #include "ops/matmul/host_prefetch.h"
 
 namespace meshc {
@@ -30,8 +32,8 @@ ContractionPlan<T>::ContractionPlan(const OpRun& run, bool has_bias, const Chain
       right_batches(run.operands()[kRightOperand].shape(), run.results()[0].shape()),
       depth(right.rows),
       has_bias(has_bias),
-      fidelity(kIsWide<T> && !schedule.silicon ? fidelity : MathFidelity::Exact),
-      phases(static_cast<int>(fidelity_phases(this->fidelity))),
+      phases(static_cast<int>(
+          fidelity_phases(kIsWide<T> && !schedule.silicon ? fidelity : MathFidelity::Exact))),
       unit(MatrixUnit::of(run)),
       epilogue(run, epilogue, kBiasOperand + has_bias),
       may_skip_zeros(run.operands()[kRightOperand].storage().buffer()->is_finite),
@@ -131,7 +133,12 @@ Contraction<T>::Contraction(Core& core, const ContractionPlan<T>& plan, LeftOper
     sums_ = silicon_.emplace(core, plan.unit->silicon()->accumulator, sum_tiles).accumulator();
   }
 
-  const Int term_tiles = std::ssize(product_terms(plan.fidelity)) * operand_tiles(plan.schedule);
+  if (plan.method.kernel == ProductMethod::kThin) {
+    streamed_ = core.registers().take<const std::byte*>(operand_tiles(plan.schedule) +
+                                                        StreamedTiles::kAhead);
+  }
+
+  const Int term_tiles = std::ssize(plan.method.terms) * operand_tiles(plan.schedule);
   if (term_tiles > 0 && core.has_data()) {
     term_tiles_ = core.registers().take<const T*>(term_tiles);
     term_values_ = core.registers().take<T>(term_tiles * kTileSize);
@@ -140,16 +147,21 @@ Contraction<T>::Contraction(Core& core, const ContractionPlan<T>& plan, LeftOper
 
 template <class T>
 void Contraction<T>::run() {
-  HostPrefetch<T> prefetch(core_, plan_, left_);
+  std::optional<HostPrefetch<T>> prefetch;
+  if (core_.has_data() && streamed_ == nullptr) {
+    prefetch.emplace(core_, plan_, left_);
+  }
 
   std::optional<ContractionStep> step = plan_.first_step(core_.block());
   for (bool loads_left = true; step;) {
     load(*step, loads_left);
-    if (core_.has_data()) {
-      prefetcher_ = prefetch.begin_step(*step);
+    if (prefetch) {
+      prefetcher_ = prefetch->begin_step(*step);
     }
     multiply_step(*step, plan_.is_last(*step));
-    prefetch.end_step(prefetcher_);
+    if (prefetch) {
+      prefetch->end_step(prefetcher_);
+    }
 
     const std::optional<ContractionStep> next = plan_.step_after(*step, core_.block());
     loads_left = next && !left_.same_tiles(*step, *next);
@@ -171,33 +183,49 @@ template <class T>
 void Contraction<T>::load(const ContractionStep& step, bool loads_left) {
   if (loads_left) {
     left_.load(step, left_tiles_);
+    split_into_terms(left_tiles_, step.block.rows * step.depth_tiles(), &ProductTerm::left);
+
+    const bool skips = plan_.may_skip_zeros && plan_.method.kernel == ProductMethod::kTiles;
     for (Int row = 0; row < step.block.rows && core_.has_data(); ++row) {
-      live_terms_[row] = plan_.may_skip_zeros
-                             ? left_.live_terms(step, row, left_tiles_ + row * step.depth_tiles())
-                             : nullptr;
+      live_terms_[row] =
+          skips ? left_.live_terms(step, row, left_tiles_ + row * step.depth_tiles()) : nullptr;
     }
+  }
+  load_right(step);
+}
+
+template <class T>
+void Contraction<T>::load_right(const ContractionStep& step) {
+  const Block right = plan_.right_tiles(step);
+  if (right == std::exchange(loaded_right_, right)) {
+    return;
   }
 
   // Cores above one another share the right operand, unless each matrix has its own.
   const CoreGroup* group = plan_.right.matrices == 1 ? &core_.assignment().same_columns : nullptr;
-  const Block right = plan_.right_tiles(step);
-  if (right != loaded_right_) {
+  const Int count = right.rows * right.columns;
+  if (streamed_ == nullptr) {
     right_.read_block(right, TileReader<T>::Walk::DownColumns, group, right_tiles_);
-    loaded_right_ = right;
+    return split_into_terms(right_tiles_, count, &ProductTerm::right);
   }
 
+  fetch_columns(core_, core_.operand(kRightOperand), right, group, streamed_);
+  if (core_.has_data() && count > 0) {
+    const std::span ahead(streamed_ + count, StreamedTiles::kAhead);
+    std::ranges::fill(ahead, streamed_[count - 1]);
+    list_tiles_after(core_, plan_, step, ahead);
+  }
+}
+
+template <class T>
+void Contraction<T>::split_into_terms(const T** tiles, Int count, BitRange ProductTerm::* side) {
   if constexpr (kIsWide<T>) {
-    const auto keep = [&](const T** tiles, Int count, Int term, BitRange range) {
+    for (Int term = 0; term < std::ssize(plan_.method.terms) && core_.has_data(); ++term) {
       const Int first = term * operand_tiles(plan_.schedule) + (tiles - left_tiles_);
       for (Int i = 0; i < count; ++i) {
-        keep_bits(tiles[i], range, term_values_ + (first + i) * kTileSize);
+        keep_bits(tiles[i], plan_.method.terms[term].*side, term_values_ + (first + i) * kTileSize);
         term_tiles_[first + i] = term_values_ + (first + i) * kTileSize;
       }
-    };
-    const auto terms = product_terms(plan_.fidelity);
-    for (Int term = 0; term < std::ssize(terms) && core_.has_data(); ++term) {
-      keep(left_tiles_, step.block.rows * step.depth_tiles(), term, terms[term].left);
-      keep(right_tiles_, right.rows * right.columns, term, terms[term].right);
     }
   }
 }
@@ -227,14 +255,15 @@ template <class T>
 void Contraction<T>::multiply_tile(const ContractionStep& step, Int row, Int column,
                                    const T* partial, T* sums, Clamp clamp) {
   const TileIndex tile{step.block.first_row + row, step.block.first_column + column};
-  TileOperand<T> start =
-      step.first_depth_tile == 0 ? bias_and_epilogue_.start(tile.column) : TileOperand<T>{partial};
+  TileProduct<T> product{.left = left_tiles_ + row * step.depth_tiles(),
+                         .right = right_tiles_ + column * step.depth_tiles(),
+                         .depth = step.depth,
+                         .extent = plan_.result.extent(tile),
+                         .start = step.first_depth_tile == 0 ? bias_and_epilogue_.start(tile.column)
+                                                             : TileOperand<T>{partial},
+                         .result = sums};
   if (plan_.unit) {
-    return plan_.unit->template multiply<T>(
-        core_,
-        {left_tiles_ + row * step.depth_tiles(), right_tiles_ + column * step.depth_tiles(),
-         step.depth, plan_.result.extent(tile), start, sums},
-        prefetcher_);
+    return plan_.unit->template multiply<T>(core_, product, prefetcher_);
   }
 
   core_.count_products(step.depth_tiles(), plan_.phases);
@@ -242,14 +271,32 @@ void Contraction<T>::multiply_tile(const ContractionStep& step, Int row, Int col
     return;
   }
 
-  const Int terms = term_tiles_ != nullptr ? std::ssize(product_terms(plan_.fidelity)) : 1;
-  for (Int term = 0; term < terms; ++term, start = {sums}) {
-    const T** left = term_tiles_ ? term_tiles_ + term * operand_tiles(plan_.schedule) : left_tiles_;
-    const T** right = left + (right_tiles_ - left_tiles_);
-    multiply<T>({left + row * step.depth_tiles(), right + column * step.depth_tiles(), step.depth,
-                 plan_.result.extent(tile), start, sums, term + 1 == terms ? clamp : Clamp(),
-                 live_terms_[row]},
-                prefetcher_);
+  product.clamp = clamp;
+  product.live_terms = live_terms_[row];
+  if constexpr (kIsWide<T>) {
+    if (streamed_ != nullptr) {
+      const LandingBuffer& right = core_.operand(kRightOperand);
+      return multiply_thin(product, {streamed_ + column * step.depth_tiles(),
+                                     right.tensor->encoding(), right.unpacking.kept.upto});
+    }
+    if (plan_.method.kernel == ProductMethod::kPairs) {
+      return multiply_pairs(product, prefetcher_);
+    }
+  }
+  term_tiles_ == nullptr ? multiply(product, prefetcher_) : multiply_terms(product);
+}
+
+template <class T>
+void Contraction<T>::multiply_terms(const TileProduct<T>& whole) {
+  const Int terms = std::ssize(plan_.method.terms);
+  for (Int term = 0; term < terms; ++term) {
+    const T** tiles = term_tiles_ + term * operand_tiles(plan_.schedule);
+    TileProduct<T> product = whole;
+    product.left = tiles + (whole.left - left_tiles_);
+    product.right = tiles + (whole.right - left_tiles_);
+    product.start = term == 0 ? whole.start : TileOperand<T>{whole.result};
+    product.clamp = term + 1 == terms ? whole.clamp : Clamp();
+    multiply(product, prefetcher_);
   }
 }
 

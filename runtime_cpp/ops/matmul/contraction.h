@@ -9,6 +9,7 @@
 #include "kernels/matmul/lookahead.h"
 #include "ops/elementwise/chain_runner.h"
 #include "ops/matmul/matrix_unit.h"
+#include "ops/matmul/product_method.h"
 #include "ops/matmul/silicon_sums.h"
 
 namespace meshc {
@@ -38,6 +39,9 @@ template <class T>
 struct ContractionPlan {
   ContractionPlan(const OpRun& run, bool has_bias, const Chain& epilogue, MathFidelity fidelity);
 
+  /// Whether the host's kernels for floats do the products, and `method` is to be chosen.
+  bool has_method() const { return kIsWide<T> && !unit; }
+
   ContractionStep first_step(const Block& block) const {
     return step_at(block, block.first_row, block.first_column, 0);
   }
@@ -58,10 +62,10 @@ struct ContractionPlan {
   BatchMap right_batches;
   Int depth;
   bool has_bias;
-  MathFidelity fidelity;
   int phases;
   std::optional<MatrixUnit> unit;
   BoundChain<T> epilogue;
+  ProductMethod method;
 
   /// Whether a zero on the left adds nothing, because the right operand is known to be finite.
   bool may_skip_zeros;
@@ -147,9 +151,12 @@ class Contraction {
 
  private:
   void load(const ContractionStep& step, bool loads_left);
+  void load_right(const ContractionStep& step);
+  void split_into_terms(const T** tiles, Int count, BitRange ProductTerm::* side);
   void multiply_step(const ContractionStep& step, bool finishes);
   void multiply_tile(const ContractionStep& step, Int row, Int column, const T* partial, T* sums,
                      Clamp clamp);
+  void multiply_terms(const TileProduct<T>& whole);
   void multiply_as_silicon(const ContractionStep& step, Int row, Int column, bool finishes);
 
   Core& core_;
@@ -163,10 +170,13 @@ class Contraction {
   const T** right_tiles_;
   Block loaded_right_;
 
+  /// For a thin product, the right tiles as they are stored, and then those that come next.
+  const std::byte** streamed_ = nullptr;
+
   /// The live terms of each row. Null where there are no zeros to skip.
   const LiveTerms** live_terms_;
 
-  /// Below exact fidelity, the bits of those tiles that each term of the product sees.
+  /// Where a product has several terms, the bits of those tiles that each of them sees.
   const T** term_tiles_ = nullptr;
   T* term_values_ = nullptr;
 

@@ -56,7 +56,10 @@ void execute::matmul(OpRun& run, const Tensor& a, const Tensor& b,
                      const Chain& epilogue, MathFidelity fidelity, const Tensor& result) {
   const BatchMap batches(a.shape(), result.shape());
   with_compute_type(result.element(), [&]<class T>() {
-    const ContractionPlan<T> plan(run, bias.has_value(), epilogue, fidelity);
+    ContractionPlan<T> plan(run, bias.has_value(), epilogue, fidelity);
+    if (plan.has_method()) {
+      plan.method = ProductMethod::for_matmul(run, fidelity);
+    }
     run.on_cores(
         [&](Core& core) {
           LeftMatrix<T> left(core, batches);

@@ -1,0 +1,144 @@
+#include "kernels/matmul/thin.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/widening.h"
+
+namespace meshc {
+namespace {
+
+constexpr int kTileVectors = kTileSide / kFloatLanes;
+
+/// Half of the registers hold sums, since widening needs the rest.
+constexpr int kRowsInRegisters = std::min(kThinRows, kVectorRegisters / 2 / kTileVectors);
+
+/// Memory gives a fifth more when the host fetches from this many tiles at once, rather than one.
+constexpr int kStreams = 4;
+constexpr int kTermsPerFetch = 4;
+
+// Each format gives the vector at some column of the row of a face that starts at `offset`.
+struct StreamOfF32 {
+  static constexpr int kTileBytes = 4 * kTileSize;
+
+  static Floats load(const std::byte* tile, std::size_t offset, int column, std::int32_t) {
+    return Floats::load(reinterpret_cast<const float*>(tile) + offset + tile_offset(0, column));
+  }
+};
+
+struct StreamOfBf16 {
+  static constexpr int kTileBytes = 2 * kTileSize;
+
+  static Floats load(const std::byte* tile, std::size_t offset, int column, std::int32_t mask) {
+    return floats_from(bits_of(widen_bf16(tile + 2 * (offset + tile_offset(0, column)))) & mask);
+  }
+};
+
+template <int kBits>
+struct StreamOfBlocks {
+  static constexpr int kExponents = kTileSize / kFaceSide;
+  static constexpr int kTileBytes = kExponents + kTileSize * kBits / 8;
+
+  static Floats load(const std::byte* tile, std::size_t offset, int column, std::int32_t mask) {
+    const auto* bytes = reinterpret_cast<const std::uint8_t*>(tile);
+    const std::size_t block = (offset + tile_offset(0, column)) / kFaceSide;
+    const Floats values = widen_block<kBits>(bytes + kExponents + block * BlockFloat<kBits>::kBytes,
+                                             column % kFaceSide, bytes[block]);
+    return kBits == 4 ? values : floats_from(bits_of(values) & mask);
+  }
+};
+
+/// Fetches for the terms from `k` on of the first of `tiles`. Each later tile comes in quarters,
+/// during the tiles before it.
+template <int kTileBytes>
+[[gnu::always_inline]] inline void fetch_ahead(const std::byte* const* tiles, int k) {
+  constexpr int kNearest = std::min(4 * kTileSize / kTileBytes, StreamedTiles::kAhead - 3);
+  constexpr int kQuarter = kTileBytes / kStreams;
+  constexpr int kBytes = kQuarter / (kTileSide / kTermsPerFetch);
+
+#pragma GCC unroll 4
+  for (int stream = 0; stream < kStreams; ++stream) {
+    const std::byte* start = tiles[kNearest + stream] + (kStreams - 1 - stream) * kQuarter;
+    for (int line = 0; line < kBytes; line += kCacheLineBytes) {
+      __builtin_prefetch(start + k / kTermsPerFetch * kBytes + line, 0, 0);
+    }
+  }
+}
+
+template <class Stream, int kRows>
+void multiply_rows(const TileProduct<float>& product, const StreamedTiles& right, int row) {
+  const int corner = tile_offset(row, 0);
+  const auto mask = std::bit_cast<std::int32_t>(right.mask);
+  Floats sums[kRows][kTileVectors];
+  for_each_sum(sums, [&](Floats& sum, int r, int c) {
+    sum = product.start.load(corner + tile_offset(r, c));
+  });
+
+  for (int tile = 0; tile * kTileSide < product.depth; ++tile) {
+    const float* left = product.left[tile] + corner;
+    const std::byte* stored = right.tiles[tile];
+    const auto add_term = [&](const float* factors, std::size_t offset) {
+#pragma GCC unroll 8
+      for (int vector = 0; vector < kTileVectors; ++vector) {
+        const Floats values = Stream::load(stored, offset, vector * kFloatLanes, mask);
+#pragma GCC unroll 4
+        for (int r = 0; r < kRows; ++r) {
+          sums[r][vector] = Floats(factors[tile_offset(r, 0)]) * values + sums[r][vector];
+        }
+      }
+    };
+
+    const int terms = std::min(kTileSide, product.depth - tile * kTileSide);
+    int k = 0;
+#pragma GCC unroll 1
+    for (; k + kTermsPerFetch <= terms; k += kTermsPerFetch) {
+      fetch_ahead<Stream::kTileBytes>(right.tiles + tile, k);
+      const float* factors = left + tile_offset(0, k);
+      const std::size_t offset = tile_offset(k, 0);
+#pragma GCC unroll 4
+      for (int i = 0; i < kTermsPerFetch; ++i) {
+        add_term(factors + i, offset + i * kFaceSide);
+      }
+    }
+#pragma GCC unroll 1
+    for (; k < terms; ++k) {
+      add_term(left + tile_offset(0, k), tile_offset(k, 0));
+    }
+  }
+
+  for_each_sum(sums, [&](Floats& sum, int r, int c) {
+    product.clamp(sum).store(product.result + corner + tile_offset(r, c));
+  });
+}
+
+template <class Stream, int... kIndices>
+void multiply_streamed(const TileProduct<float>& product, const StreamedTiles& right,
+                       std::integer_sequence<int, kIndices...>) {
+  static constexpr std::array kKernels{multiply_rows<Stream, kIndices + 1>...};
+  for_each_even_part(product.extent.rows, kRowsInRegisters,
+                     [&](int row, int rows) { kKernels[rows - 1](product, right, row); });
+}
+
+}  // namespace
+
+bool can_stream(Encoding encoding, std::uint32_t mask) {
+  // A mask could make a NaN infinite, but none that the device's formats give.
+  return encoding.format == DataFormat::Bf16 || encoding.has_blocks() ||
+         (mask == ~0U && (encoding.stores<float>() || encoding.is_bf16()));
+}
+
+void multiply_thin(const TileProduct<float>& product, const StreamedTiles& right) {
+  constexpr auto kRows = std::make_integer_sequence<int, kRowsInRegisters>();
+  if (right.encoding.format == DataFormat::Bfp8) {
+    multiply_streamed<StreamOfBlocks<8>>(product, right, kRows);
+  } else if (right.encoding.format == DataFormat::Bfp4) {
+    multiply_streamed<StreamOfBlocks<4>>(product, right, kRows);
+  } else if (right.encoding.is_bf16()) {
+    multiply_streamed<StreamOfBf16>(product, right, kRows);
+  } else {
+    multiply_streamed<StreamOfF32>(product, right, kRows);
+  }
+}
+
+}  // namespace meshc
