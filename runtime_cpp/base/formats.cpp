@@ -90,6 +90,18 @@ template <int kBits, Rounding kRounding>
   }
 }
 
+template <bool kHasNan>
+void widen_batch(const std::uint8_t* exponents, const std::int8_t* magnitudes, int blocks,
+                 float* __restrict values) {
+  for (int block = 0; block < blocks; ++block) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kBlock; i += kFloatLanes) {
+      const int at = block * kBlock + i;
+      widen_block<kHasNan>(magnitudes + at, exponents[block]).store(values + at);
+    }
+  }
+}
+
 }  // namespace
 
 float from_f16(std::uint16_t bits) {
@@ -142,12 +154,15 @@ void BlockFloat<kBits>::encode(const float* values, int blocks, Rounding roundin
 template <int kBits>
 void BlockFloat<kBits>::decode(const std::uint8_t* exponents, const std::uint8_t* codes, int blocks,
                                float* values) {
-  for (int block = 0; block < blocks; ++block) {
-    const std::uint8_t exponent = exponents[block];
-#pragma GCC unroll 4
-    for (int i = 0; i < kValues; i += kFloatLanes) {
-      widen_block<kBits>(codes + block * kBytes, i, exponent).store(values + block * kValues + i);
-    }
+  for (int done = 0; done < blocks; done += kBatchBlocks) {
+    const int count = std::min(kBatchBlocks, blocks - done);
+    alignas(64) std::int8_t magnitudes[kBatchBlocks * kValues];
+    const std::uint8_t* some = codes + done * kBytes;
+    const bool has_nan = count % 2 == 0
+                             ? sign_magnitudes<kBits, kCodeLanes>(some, count * kValues, magnitudes)
+                             : sign_magnitudes<kBits, kValues>(some, count * kValues, magnitudes);
+    const auto widen = has_nan ? widen_batch<true> : widen_batch<false>;
+    widen(exponents + done, magnitudes, count, values + done * kValues);
   }
 }
 

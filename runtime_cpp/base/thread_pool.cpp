@@ -111,7 +111,11 @@ void ThreadPool::run(int count, const Task& task) {
 }
 
 void ThreadPool::serve(int thread) {
+  IdlePrefetch::Cursor fetched;
   for (std::uint32_t seen = 0;;) {
+    while (generation_ == seen && idle_prefetch_.fetch_some(fetched, thread - 1, size() - 1)) {
+    }
+
     const auto deadline = std::chrono::steady_clock::now() + kSpinBeforeSleep;
     while (!spin_for([&] { return generation_ != seen; })) {
       if (std::chrono::steady_clock::now() > deadline) {

@@ -9,6 +9,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/idle_prefetch.h"
+
 namespace meshc {
 
 class ThreadPool {
@@ -24,6 +26,9 @@ class ThreadPool {
   /// Runs tasks 0 to count - 1. A thread takes neighbouring tasks in order, because they tend to
   /// share data, and then helps the others. If tasks throw, the lowest one's exception is rethrown.
   void run(int count, const Task& task);
+
+  /// What the other threads fetch while they wait for tasks.
+  IdlePrefetch& idle_prefetch() { return idle_prefetch_; }
 
  private:
   struct alignas(8) Range {
@@ -47,6 +52,8 @@ class ThreadPool {
   std::atomic<int> callers_processor_ = -1;
   std::atomic<bool> stopping_ = false;
   alignas(128) std::atomic<int> unfinished_ = 0;
+
+  alignas(128) IdlePrefetch idle_prefetch_;
 
   std::mutex failure_lock_;
   std::exception_ptr failure_;

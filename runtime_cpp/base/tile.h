@@ -33,7 +33,7 @@ struct Extent {
   }
 };
 
-/// Calls `visit(offset, count)` for runs of whole rows of faces that hold all the real values.
+/// Calls `visit(offset, count)` for one or two runs of rows of faces, which hold all real values.
 template <class Visit>
 constexpr void for_each_span(Extent extent, Visit&& visit) {
   if (extent.rows < kFaceSide && extent.columns > kFaceSide) {

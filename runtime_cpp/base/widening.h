@@ -1,6 +1,7 @@
 // Widens a vector of narrow floats in registers, straight from their stored bytes.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -9,6 +10,15 @@
 #include "base/simd.h"
 
 namespace meshc {
+
+/// A vector of any size. GCC loses the size of a vector type that a template declares in place.
+template <class Lane, int kCount>
+struct VectorOf {
+  typedef Lane Type __attribute__((vector_size(kCount * sizeof(Lane))));
+};
+
+template <class Lane, int kCount>
+using Vector = typename VectorOf<Lane, kCount>::Type;
 
 /// One integer of 8 or 16 bits for each lane, with its sign extended.
 template <class Narrow>
@@ -25,8 +35,7 @@ template <class Narrow>
   }
   return wide;
 #else
-  typedef Narrow NarrowLanes __attribute__((vector_size(kBytes)));
-  NarrowLanes narrow;
+  Vector<Narrow, kFloatLanes> narrow;
   std::memcpy(&narrow, from, kBytes);
   return __builtin_convertvector(narrow, IntLanes);
 #endif
@@ -36,41 +45,78 @@ template <class Narrow>
   return floats_from(IntLanes(WordLanes(load_extended<std::int16_t>(from)) << 16));
 }
 
-/// What one step of a block's magnitudes is worth, by its shared exponent. It may be subnormal.
-template <int kBits>
+// Blocks are widened in two stages. The first turns codes into signed magnitudes, on bytes, which
+// takes a quarter of the instructions that it would on floats. A bfp4 code counts as the bfp8 code
+// with the same upper half.
+
+/// Stands for NaN among signed magnitudes, which never reach it. It is also bfp8's code for NaN.
+inline constexpr std::int8_t kNanMagnitude = -128;
+
+/// What one step of those magnitudes is worth, by the shared exponent. It may be subnormal.
 inline constexpr auto kBlockSteps = [] {
   std::array<float, 256> steps{};
   for (int exponent = 0; exponent < 256; ++exponent) {
-    const int field = exponent - (kBits - 2);
+    const int field = exponent - 6;
     steps[exponent] = std::bit_cast<float>(field > 0 ? field << 23 : 1 << (22 + field));
   }
   return steps;
 }();
 
-/// A block's values from number `first` on, given its codes and its shared exponent.
-template <int kBits>
-[[gnu::always_inline]] inline Floats widen_block(const std::uint8_t* codes, int first,
-                                                 std::uint8_t exponent) {
-  constexpr std::int32_t kSignBit = std::numeric_limits<std::int32_t>::min();
-  constexpr std::int32_t kQuietNan = 0x7FC00000;
-
-  IntLanes code;
-  IntLanes magnitude;
+/// Some codes of either format, as those of bfp8.
+template <int kBits, int kCount>
+[[gnu::always_inline]] inline Vector<std::int8_t, kCount> load_codes(const std::uint8_t* codes) {
+  Vector<std::uint8_t, kCount * kBits / 8> stored;
+  std::memcpy(&stored, codes, sizeof(stored));
   if constexpr (kBits == 8) {
-    code = load_extended<std::int8_t>(codes + first);
-    magnitude = code & 0x7F;
+    return Vector<std::int8_t, kCount>(stored);
   } else {
-    std::uint32_t words[2] = {};
-    std::memcpy(words, codes + first / 2, kFloatLanes / 2);
-    const WordLanes word = lane_numbers() < 8 ? WordLanes{} + words[0] : WordLanes{} + words[1];
-    code = IntLanes(word << WordLanes(28 - 4 * (lane_numbers() & 7)));
-    magnitude = code >> 28 & 7;
+    using Pairs = Vector<std::uint16_t, kCount / 2>;
+    const Pairs pairs = __builtin_convertvector(stored, Pairs);
+    return Vector<std::int8_t, kCount>((pairs << 4 | pairs << 8) & 0xF0F0);
+  }
+}
+
+/// The most codes that `sign_magnitudes` can take at a time.
+inline constexpr int kCodeLanes = kFloatLanes >= 8 ? 32 : 16;
+
+/// Converts `count` codes, `kCount` at a time, and says whether any of them stands for NaN.
+template <int kBits, int kCount>
+[[gnu::always_inline]] inline bool sign_magnitudes(const std::uint8_t* codes, int count,
+                                                   std::int8_t* magnitudes) {
+  using Bytes = Vector<std::int8_t, kCount>;
+  Bytes least = {};
+#pragma GCC unroll 2
+  for (int at = 0; at < count; at += kCount) {
+    const auto code = load_codes<kBits, kCount>(codes + at * kBits / 8);
+    const auto negated = Bytes(0x80 - Vector<std::uint8_t, kCount>(code));
+    const Bytes value = code < 0 ? negated : code;
+    std::memcpy(magnitudes + at, &value, kCount);
+    least = code < least ? code : least;
   }
 
-  const Floats step(kBlockSteps<kBits>[exponent]);
-  const Floats size = Floats::of(__builtin_convertvector(magnitude, FloatLanes)) * step;
-  const IntLanes number = bits_of(size) | (code & kSignBit);
-  return floats_from(number == kSignBit ? kQuietNan : number);
+  const auto nans = std::bit_cast<std::array<std::uint64_t, kCount / 8>>(least == kNanMagnitude);
+  if (std::ranges::none_of(nans, [](std::uint64_t word) { return word != 0; })) [[likely]] {
+    return false;
+  }
+  for (int at = 0; at < count; at += kCount) {
+    const auto code = load_codes<kBits, kCount>(codes + at * kBits / 8);
+    Bytes value;
+    std::memcpy(&value, magnitudes + at, kCount);
+    value |= code & (code == kNanMagnitude);
+    std::memcpy(magnitudes + at, &value, kCount);
+  }
+  return true;
+}
+
+/// A vector of a block's values, from its signed magnitudes and its shared exponent.
+template <bool kHasNan>
+[[gnu::always_inline]] inline Floats widen_block(const std::int8_t* magnitudes,
+                                                 std::uint8_t exponent) {
+  const IntLanes steps = load_extended<std::int8_t>(magnitudes);
+  const Floats values =
+      Floats::of(__builtin_convertvector(steps, FloatLanes)) * Floats(kBlockSteps[exponent]);
+  const Floats nan(std::numeric_limits<float>::quiet_NaN());
+  return kHasNan ? select(Mask<float>{steps == kNanMagnitude}, nan, values) : values;
 }
 
 }  // namespace meshc

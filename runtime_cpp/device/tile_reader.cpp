@@ -15,15 +15,16 @@ bool is_multicast(const CoreGroup* group) {
 }
 
 [[gnu::always_inline]] inline void count_fetch(Core& core, const Storage& tensor, Location location,
-                                               const CoreGroup* group) {
+                                               const CoreGroup* group, int tiles = 1) {
   if (is_multicast(group)) {
-    core.count_multicast(tensor, location, tensor.tile_bytes(), *group);
+    core.count_multicast(tensor, location, tiles * tensor.tile_bytes(), *group, tiles);
   } else if (!core.owns(tensor, location)) {
-    core.count_read(tensor, location, tensor.tile_bytes());
+    core.count_read(tensor, location, tiles * tensor.tile_bytes(), tiles);
   }
 }
 
-/// Transfers a rectangle of tiles that need no copy, and calls `visit(slot, tile, stored)` for each.
+/// Transfers a rectangle of tiles that need no copy, and calls `visit(slot, tile, stored)` for
+/// each.
 template <class Visit>
 [[gnu::always_inline]] inline void view_block(Core& core, const LandingBuffer& buffer,
                                               const Block& block, bool along_rows,
@@ -38,13 +39,24 @@ template <class Visit>
   const bool counts = !is_multicast(group) || group->requester == core.index();
   const bool has_data = core.has_data();
 
-  block.for_each_tile([&](TileIndex tile) {
-    const Location location = source.locate(tile);
-    if (counts) {
-      count_fetch(core, source, location, group);
+  // The tiles of a column that come from one bank are found and counted together.
+  const Storage::Period period = source.period_down(block.first_row, block.rows);
+  for (Int top = block.first_row; top < std::min(block.first_row + period.rows, block.end_row());
+       ++top) {
+    for (Int column = block.first_column; column < block.end_column(); ++column) {
+      Location location = source.locate(TileIndex{top, column});
+      int tiles = 0;
+      for (TileIndex tile{top, column}; tile.row < block.end_row(); tile.row += period.rows) {
+        visit(block.position_of(tile, along_rows), tile,
+              has_data ? source.bytes_at(location) : nullptr);
+        location.offset += period.bytes;
+        ++tiles;
+      }
+      if (counts) {
+        count_fetch(core, source, location, group, tiles);
+      }
     }
-    visit(block.position_of(tile, along_rows), tile, has_data ? source.bytes_at(location) : nullptr);
-  });
+  }
 }
 
 /// The unpacked tiles of a product's two operands. Made on first use, since f32 needs none.

@@ -44,7 +44,7 @@ void unpack_tile(Encoding encoding, std::span<const int> packing, Unpacking unpa
   }
 }
 
-#define INSTANTIATE(T)                                                             \
+#define INSTANTIATE(T)                                                            \
   template void unpack_tile<T>(Encoding, std::span<const int>, Unpacking, Extent, \
                                const std::byte*, T*);
 MESHC_FOR_COMPUTE_TYPES(INSTANTIATE)

@@ -283,7 +283,8 @@ Workload OpRun::make_workload(const Tensor& blocked, HostOrder order) const {
       workload.scratch_offset += count * tensor.storage().tile_bytes();
     }
   }
-  for (std::size_t factor = 0; factor < std::min(operands_.size(), std::size(unpackings_)); ++factor) {
+  for (std::size_t factor = 0; factor < std::min(operands_.size(), std::size(unpackings_));
+       ++factor) {
     workload.buffers[factor].unpacking = unpackings_[factor];
   }
   workload.bytes = workload.scratch_offset + round_up(schedule().scratch_bytes, 16);

@@ -1,5 +1,6 @@
 #include "device/memory/storage.h"
 
+#include <numeric>
 #include <utility>
 
 #include "device/transfers/noc.h"
@@ -35,6 +36,8 @@ Storage::Storage(const Chip& chip, TensorType type, std::shared_ptr<Buffer> buff
   } else if (layout().memory == TensorMemoryLayout::Interleaved) {
     banks_ = Divisor(bank_count(layout().space, chip));
   }
+  const Int common = std::gcd(banks_.value(), geometry_.tile_columns);
+  interleaved_period_ = {banks_.value() / common, geometry_.tile_columns / common * page_bytes_};
 }
 
 Storage Storage::on_chip(int distance) const {

@@ -92,6 +92,21 @@ class Storage {
     return locate_in_shard(tile.row, tile.column);
   }
 
+  /// How the tiles of some rows repeat down a column: after `rows` rows, a tile lies in the same
+  /// bank again, `bytes` further on.
+  struct Period {
+    Int rows;
+    Int bytes;
+  };
+
+  Period period_down(Int first_row, Int rows) const {
+    if (shard_banks_.empty()) {
+      return interleaved_period_;
+    }
+    const bool is_one_shard = first_row % shard_rows_ + rows <= shard_rows_.value();
+    return is_one_shard ? Period{1, shard_columns_.value() * page_bytes_} : Period{rows, 0};
+  }
+
   /// The run that starts at a value, in row-major pages. Rows count on through all matrices.
   Run locate(Int row, Int column) const;
 
@@ -131,6 +146,7 @@ class Storage {
   Int tile_bytes_;
   Int page_bytes_;
   Divisor banks_;
+  Period interleaved_period_ = {};
   int first_endpoint_;
   std::span<const int> packing_;
 

@@ -18,21 +18,39 @@ constexpr int kRowsInRegisters = std::min(kThinRows, kVectorRegisters / 2 / kTil
 constexpr int kStreams = 4;
 constexpr int kTermsPerFetch = 4;
 
-// Each format gives the vector at some column of the row of a face that starts at `offset`.
+// A stream holds one tile at a time. `open` says whether `load` may ignore the code for NaN. `load`
+// gives a vector of one row, which is named by its number among the rows of all four faces.
 struct StreamOfF32 {
   static constexpr int kTileBytes = 4 * kTileSize;
 
-  static Floats load(const std::byte* tile, std::size_t offset, int column, std::int32_t) {
-    return Floats::load(reinterpret_cast<const float*>(tile) + offset + tile_offset(0, column));
+  bool open(const std::byte* tile) {
+    values = reinterpret_cast<const float*>(tile);
+    return true;
   }
+
+  template <bool kHasNan>
+  Floats load(std::size_t face_row, int column, std::int32_t) const {
+    return Floats::load(values + face_row * kFaceSide + tile_offset(0, column));
+  }
+
+  const float* values;
 };
 
 struct StreamOfBf16 {
   static constexpr int kTileBytes = 2 * kTileSize;
 
-  static Floats load(const std::byte* tile, std::size_t offset, int column, std::int32_t mask) {
-    return floats_from(bits_of(widen_bf16(tile + 2 * (offset + tile_offset(0, column)))) & mask);
+  bool open(const std::byte* tile) {
+    bytes = tile;
+    return true;
   }
+
+  template <bool kHasNan>
+  Floats load(std::size_t face_row, int column, std::int32_t mask) const {
+    const std::byte* row = bytes + 2 * kFaceSide * face_row;
+    return floats_from(bits_of(widen_bf16(row + 2 * tile_offset(0, column))) & mask);
+  }
+
+  const std::byte* bytes;
 };
 
 template <int kBits>
@@ -40,13 +58,21 @@ struct StreamOfBlocks {
   static constexpr int kExponents = kTileSize / kFaceSide;
   static constexpr int kTileBytes = kExponents + kTileSize * kBits / 8;
 
-  static Floats load(const std::byte* tile, std::size_t offset, int column, std::int32_t mask) {
-    const auto* bytes = reinterpret_cast<const std::uint8_t*>(tile);
-    const std::size_t block = (offset + tile_offset(0, column)) / kFaceSide;
-    const Floats values = widen_block<kBits>(bytes + kExponents + block * BlockFloat<kBits>::kBytes,
-                                             column % kFaceSide, bytes[block]);
+  bool open(const std::byte* tile) {
+    exponents = reinterpret_cast<const std::uint8_t*>(tile);
+    return !sign_magnitudes<kBits, kCodeLanes>(exponents + kExponents, kTileSize, magnitudes);
+  }
+
+  template <bool kHasNan>
+  Floats load(std::size_t face_row, int column, std::int32_t mask) const {
+    const int across = tile_offset(0, column);
+    const Floats values = widen_block<kHasNan>(magnitudes + face_row * kFaceSide + across,
+                                               (exponents + face_row)[across / kFaceSide]);
     return kBits == 4 ? values : floats_from(bits_of(values) & mask);
   }
+
+  const std::uint8_t* exponents;
+  alignas(kCacheLineBytes) std::int8_t magnitudes[kTileSize];
 };
 
 /// Fetches for the terms from `k` on of the first of `tiles`. Each later tile comes in quarters,
@@ -75,35 +101,45 @@ void multiply_rows(const TileProduct<float>& product, const StreamedTiles& right
     sum = product.start.load(corner + tile_offset(r, c));
   });
 
-  for (int tile = 0; tile * kTileSide < product.depth; ++tile) {
-    const float* left = product.left[tile] + corner;
-    const std::byte* stored = right.tiles[tile];
-    const auto add_term = [&](const float* factors, std::size_t offset) {
+  Stream stream;
+  const auto add_term = [&]<bool kHasNan>(const float* factors,
+                                          std::size_t face_row) __attribute__((always_inline)) {
 #pragma GCC unroll 8
-      for (int vector = 0; vector < kTileVectors; ++vector) {
-        const Floats values = Stream::load(stored, offset, vector * kFloatLanes, mask);
+    for (int vector = 0; vector < kTileVectors; ++vector) {
+      const Floats values = stream.template load<kHasNan>(face_row, vector * kFloatLanes, mask);
 #pragma GCC unroll 4
-        for (int r = 0; r < kRows; ++r) {
-          sums[r][vector] = Floats(factors[tile_offset(r, 0)]) * values + sums[r][vector];
-        }
+      for (int r = 0; r < kRows; ++r) {
+        sums[r][vector] = Floats(factors[tile_offset(r, 0)]) * values + sums[r][vector];
       }
-    };
+    }
+  };
+
+  const int tiles = (product.depth + kTileSide - 1) / kTileSide;
+  for (int tile = 0; tile < tiles; ++tile) {
+    const float* left = product.left[tile] + corner;
+    const float* next = product.left[std::min(tile + 1, tiles - 1)] + corner;
+    for (int r = 0; r < kRows; ++r) {
+      __builtin_prefetch(next + tile_offset(r, 0));
+      __builtin_prefetch(next + tile_offset(r, kFaceSide));
+    }
 
     const int terms = std::min(kTileSide, product.depth - tile * kTileSide);
     int k = 0;
+    if (stream.open(right.tiles[tile])) {
 #pragma GCC unroll 1
-    for (; k + kTermsPerFetch <= terms; k += kTermsPerFetch) {
-      fetch_ahead<Stream::kTileBytes>(right.tiles + tile, k);
-      const float* factors = left + tile_offset(0, k);
-      const std::size_t offset = tile_offset(k, 0);
+      for (; k + kTermsPerFetch <= terms; k += kTermsPerFetch) {
+        fetch_ahead<Stream::kTileBytes>(right.tiles + tile, k);
+        const float* factors = left + tile_offset(0, k);
+        const std::size_t face_row = tile_offset(k, 0) / kFaceSide;
 #pragma GCC unroll 4
-      for (int i = 0; i < kTermsPerFetch; ++i) {
-        add_term(factors + i, offset + i * kFaceSide);
+        for (int i = 0; i < kTermsPerFetch; ++i) {
+          add_term.template operator()<false>(factors + i, face_row + i);
+        }
       }
     }
 #pragma GCC unroll 1
     for (; k < terms; ++k) {
-      add_term(left + tile_offset(0, k), tile_offset(k, 0));
+      add_term.template operator()<true>(left + tile_offset(0, k), tile_offset(k, 0) / kFaceSide);
     }
   }
 

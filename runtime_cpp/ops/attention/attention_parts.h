@@ -104,7 +104,9 @@ class TermTiles {
 class Panel {
  public:
   Panel(Core& core, MathFidelity fidelity, AttentionOperand operand)
-      : reader_(core, operand), tiles_(core, fidelity, &ProductTerm::right, reader_.slots(), stored_bits(reader_.tensor().encoding())) {}
+      : reader_(core, operand),
+        tiles_(core, fidelity, &ProductTerm::right, reader_.slots(),
+               stored_bits(reader_.tensor().encoding())) {}
 
   Panel(Core& core, const AttentionPlan& plan, AttentionOperand operand)
       : Panel(core, plan.fidelity, operand) {

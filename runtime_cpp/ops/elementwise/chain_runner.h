@@ -53,9 +53,16 @@ class ChainRunner {
     }
 
     count();
-    if (core_.has_data()) {
-      chain_.program.run(frame_, result, extent.span());
+    if (!core_.has_data()) {
+      return;
     }
+    for_each_span(extent, [&](int offset, int count) {
+      // There are at most two spans, so the inputs move only once.
+      for (int i = 0; offset > 0 && i < chain_.program.inputs(); ++i) {
+        frame_.values[i].values = frame_.values[i].face_row(offset);
+      }
+      chain_.program.run(frame_, result + offset, count);
+    });
   }
 
   /// Counts the passes over one tile.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "device/processors.h"
 #include "kernels/matmul/matmul.h"
 
 namespace meshc {
@@ -53,6 +54,14 @@ void announce_panel(const Storage& tensor, const Block& panel, Lookahead& lookah
         lookahead.add(address(row, column));
       }
     }
+  }
+}
+
+void expect_weights_after(OpRun& run, const Buffer& weight) {
+  if (weight.is_weight && weight.first_bank != nullptr) {
+    const auto banks = static_cast<int>(run.device().chip().dram_banks.size());
+    run.device().processors().pool().idle_prefetch().expect(weight.first_bank + weight.bytes,
+                                                            weight.bank_stride, banks);
   }
 }
 
@@ -119,9 +128,10 @@ void HostPrefetch<T>::announce(const ContractionStep& step) {
   lookahead.close_step();
 }
 
-#define INSTANTIATE(T) \
-  template class HostPrefetch<T>; \
-  template void list_tiles_after<T>(const Core&, const ContractionPlan<T>&, const ContractionStep&, std::span<const std::byte*>);
+#define INSTANTIATE(T)                                                      \
+  template class HostPrefetch<T>;                                           \
+  template void list_tiles_after<T>(const Core&, const ContractionPlan<T>&, \
+                                    const ContractionStep&, std::span<const std::byte*>);
 MESHC_FOR_COMPUTE_TYPES(INSTANTIATE)
 #undef INSTANTIATE
 

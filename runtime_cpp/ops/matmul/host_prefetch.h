@@ -11,6 +11,10 @@ struct PrefetchCursor;
 /// Queues a rectangle of tiles for prefetching, column by column, unless the host has it cached.
 void announce_panel(const Storage& tensor, const Block& panel, Lookahead& lookahead);
 
+/// Has waiting threads fetch what follows a weight. Weights lie in the order of their use, and the
+/// small ops between two thin products would leave the host's memory idle.
+void expect_weights_after(OpRun& run, const Buffer& weight);
+
 /// Lists the first right tiles that the host will probably read after a step's. It leaves the rest
 /// of the list alone where there are too few.
 template <class T>

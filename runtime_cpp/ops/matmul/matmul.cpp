@@ -60,6 +60,9 @@ void execute::matmul(OpRun& run, const Tensor& a, const Tensor& b,
     if (plan.has_method()) {
       plan.method = ProductMethod::for_matmul(run, fidelity);
     }
+    if (plan.method.kernel == ProductMethod::kThin) {
+      expect_weights_after(run, *b.storage().buffer());
+    }
     run.on_cores(
         [&](Core& core) {
           LeftMatrix<T> left(core, batches);

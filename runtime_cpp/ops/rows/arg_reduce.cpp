@@ -7,6 +7,7 @@
 #include "device/tile_writer.h"
 #include "meshc/execute.h"
 #include "ops/run.h"
+#include "ops/tile_hints.h"
 
 namespace meshc {
 namespace {
@@ -58,12 +59,39 @@ class ArgReducer {
   }
 
  private:
+  static constexpr Int kTilesAhead = 8;
+
   void across_columns(const SearchedSpan& span, const Open& result) {
     for (Int tile = span.begin / kTileSide; tile < tiles_for(span.end); ++tile) {
-      for_each_value({span.tile.row, tile}, [&](T value, int row, int column) {
-        offer(value, tile * kTileSide + column, tile_offset(row, 0), result);
-      });
+      hint_tile(core_, input_.tensor(), {span.tile.row, tile + kTilesAhead});
+      const T* values = read({span.tile.row, tile});
+      const Extent extent = input_.geometry().extent({span.tile.row, tile});
+
+      for (int row = 0; row < extent.rows && core_.has_data(); ++row) {
+        const int place = tile_offset(row, 0);
+        if (tile * kTileSide > first_ && are_all_beaten(values + place, best_[place])) {
+          continue;
+        }
+        for (int column = 0; column < extent.columns; ++column) {
+          offer(values[tile_offset(row, column)], tile * kTileSide + column, place, result);
+        }
+      }
     }
+  }
+
+  /// Whether a row of a tile, padding and all, holds no rival. In a long axis, few do.
+  bool are_all_beaten(const T* row, T best) const {
+    Simd<T> rivals(0);
+    for (int column = 0; column < kTileSide; column += Simd<T>::kLanes) {
+      const auto some = Simd<T>::load(row + tile_offset(0, column));
+      rivals = rivals + Simd<T>(!(largest_ ? some < Simd<T>(best) : some > Simd<T>(best)));
+    }
+    return across_lanes(rivals, at_least<T>) == 0;
+  }
+
+  const T* read(TileIndex tile) {
+    core_.count_vector_passes(1);
+    return input_.read_into(0, tile);
   }
 
   /// Compares the rows of a matrix. The result has one tile row for each matrix.
@@ -102,8 +130,7 @@ class ArgReducer {
 
   template <class Use>
   void for_each_value(TileIndex tile, Use use) {
-    const T* values = input_.read_into(0, tile);
-    core_.count_vector_passes(1);
+    const T* values = read(tile);
     const Extent extent = input_.geometry().extent(tile);
     for (int row = 0; row < extent.rows && core_.has_data(); ++row) {
       for (int column = 0; column < extent.columns; ++column) {
