@@ -800,6 +800,11 @@ dialects:
         returns: bool
         value: widens_to(a, abc_element_types(mma)[0]) and widens_to(b, abc_element_types(mma)[1])
 
+      most_depthwise_taps:
+        summary: How many products of bytes the vector unit can sum without rounding.
+        returns: int
+        value: 256
+
       widest_read_bytes:
         summary: The most that a lane reads of local memory at once.
         returns: int
@@ -977,8 +982,8 @@ dialects:
         returns: string
         value: >-
           "elementwise" if has_formula or op in ["fused", "cast", "rotary"]
-          else "matmul" if op in ["matmul", "expert_matmul"]
-          else "conv" if op == "conv"
+          else "matmul" if op in ["matmul", "expert_matmul", "quantised_matmul"]
+          else "conv" if op in ["conv", "quantised_conv"]
           else "attention" if op in ["attention", "cached_attention"]
           else "norm" if op in ["layer_norm", "rms_norm", "softmax"]
           else "collective" if op in ["all_gather", "reduce_scatter", "all_to_all"]
@@ -2371,14 +2376,74 @@ dialects:
           - &pixels_match_window
             require: input.shape[1] == prod(window.image)
             message: "the input has {input.shape[1]} pixels, but the window's image is {window.image}"
-          - require: groups >= 1 and input.shape[2] % groups == 0 and weight.shape[1] % groups == 0
+          - &groups_divide_channels
+            require: groups >= 1 and input.shape[2] % groups == 0 and weight.shape[1] % groups == 0
             message: "{groups} groups do not divide the input and output channels"
-          - require: weight.shape[0] == prod(window.kernel) * (input.shape[2] // groups)
+          - &weight_has_all_taps
+            require: weight.shape[0] == prod(window.kernel) * (input.shape[2] // groups)
             message: "the weight needs {prod(window.kernel) * (input.shape[2] // groups)} rows"
           - require: bias is None or bias.shape == [weight.shape[1]]
             message: "the bias needs {weight.shape[1]} values, one per output channel"
           - *epilogue_gets_extras
           - *epilogue_runs_in_f32
+          - *extras_broadcast
+
+      quantised_matmul:
+        summary: >-
+          Matrix product of bytes, which sum exactly in i32. The epilogue runs on the sums in f32, as
+          in `matmul`, and applies zero points and scales. An i16 must be the difference of two bytes.
+        rule: quantised.Matmul
+        traits: [pure]
+        layouts: any_device_tile
+        types: {A: [i8, u8, i16], B: [i8, u8, i16]}
+        factors: {m: parallel, n: parallel, k: reduction}
+        flops: 2
+        operands:
+          a: {element: A, shape: [..., m, k]}
+          b: {element: B, shape: [..., k, n], layouts: [any_device_tile, data_tiled]}
+          extras: {variadic: true}
+        attributes:
+          epilogue: {type: Chain, default: {}}
+          element: {type: element_type, default: i32}
+        results:
+          result: {element: element, shape: [..., m, n]}
+        checks:
+          - &gives_sums
+            require: len(epilogue.steps) > 0 or element == ElementType.i32
+            message: "without an epilogue the result is i32, not {element}"
+          - *epilogue_gets_extras
+          - *extras_broadcast
+
+      quantised_conv:
+        summary: A `conv` of bytes, with the sums and the epilogue of `quantised_matmul`.
+        rule: quantised.Conv
+        traits: [pure]
+        layouts: any_device_tile
+        types: {A: [i8, u8, i16], B: [i8, u8, i16]}
+        operands:
+          input: {element: A, rank: 3}
+          weight: {element: B, rank: 2, layouts: [any_device_tile, data_tiled]}
+          extras: {variadic: true}
+        attributes:
+          window: Window
+          groups: {type: int, default: 1}
+          epilogue: {type: Chain, default: {}}
+          element: {type: element_type, default: i32}
+        results:
+          result:
+            element: element
+            shape: "[input.shape[0], prod(window_positions(window)), weight.shape[1]]"
+        flops: 2 * prod(result.shape) * weight.shape[0]
+        checks:
+          - *pixels_match_window
+          - *groups_divide_channels
+          - *weight_has_all_taps
+          - require: >-
+              weight.shape[0] <= most_depthwise_taps()
+              or not is_depthwise(groups, input.shape[2], weight.shape[1])
+            message: "the vector unit sums at most {most_depthwise_taps()} taps exactly; use conv"
+          - *gives_sums
+          - *epilogue_gets_extras
           - *extras_broadcast
 
       attention:

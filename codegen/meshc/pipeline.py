@@ -21,8 +21,9 @@ from meshc.ir.program import Program
 from meshc.ir.provenance import mark_hand_written
 from meshc.options import MODEL_OPTIONS, Options
 from meshc.passes.graph import GRAPH_PASSES, AssumeTrips, BindState, RecogniseAttention
+from meshc.passes.graph.contractions import QuantisedProduct
 from meshc.passes.graph.parameters import bind_parameters
-from meshc.passes.graph.quantised import WidenQuantisedProducts, has_integer_products
+from meshc.passes.graph.quantised import QuantiseProducts
 from meshc.passes.inherited_plans import following_plan
 from meshc.passes.mesh import first_share, specialise_on_whole_batch
 from meshc.plans import Planning, read_plan, write_plan
@@ -115,13 +116,12 @@ class Optimised:
     def _shares_graph(self, lowering: TargetLowering) -> bool:
         if not self._shares_import(lowering) or _is_sharded(self._imported):
             return False
-        if has_integer_products(self._imported):
-            return False
-        fused = (op for op in self._graph.ops() if isinstance(op, AttentionOp | RotaryOp))
+        kinds = AttentionOp | RotaryOp | QuantisedProduct
+        fused = (op for op in self._graph.ops() if isinstance(op, kinds))
         return lowering.fuses_attention or not any(fused)
 
     def _own_graph(self, lowering: TargetLowering) -> Program:
-        key = type(lowering), lowering.chips, lowering.options.mesh, _holds_bytes(lowering.options)
+        key = type(lowering), lowering.chips, lowering.options.mesh
         if key not in self._own_graphs:
             source = _copy(self._imported) if self._shares_import(lowering) else self._source()
             self._own_graphs[key] = _optimise_for(lowering, source)
@@ -202,22 +202,14 @@ def _optimisation(
     options: Options, placement: Sequence[Pass] = (), fuses_attention: bool = True
 ) -> tuple[Pass, ...]:
     """The graph passes. Placement comes before them, so that they see one chip's shapes."""
-    left_out: tuple[type[Pass], ...] = () if fuses_attention else (RecogniseAttention,)
-    # An array has no epilogues either, and multiplies i8 as it is.
-    if not (fuses_attention and _holds_bytes(options)):
-        left_out += (WidenQuantisedProducts,)
+    # An array multiplies i8 as it is, in designs of its own.
+    left_out = () if fuses_attention else (RecogniseAttention, QuantiseProducts)
     return (
         AssumeTrips(tuple(options.trips)),
         BindState(tuple(options.state), tuple(options.resident)),
         *placement,
         *(step for step in GRAPH_PASSES if not isinstance(step, left_out)),
     )
-
-
-def _holds_bytes(options: Options) -> bool:
-    """Whether a product of floats is sure to see every bit of an 8-bit integer."""
-    has_rules = options.precision is not None or options.weights or options.fidelity
-    return not has_rules and (options.dtype or "f32").casefold() in ("f32", "bf16", "f16")
 
 
 def _optimise(

@@ -20,7 +20,7 @@ from meshc.cost.work import CLOSE, ROUGH, Work, vector_functions
 from meshc.ir.arrays import Array
 from meshc.ir.meshes import altered
 from meshc.op_rules.arithmetic import accumulator, average, combined, neutral, widened
-from meshc.op_rules.buffers import Demand, Steps, accumulator_bytes, partial_sum_bytes
+from meshc.op_rules.buffers import Demand, Steps, partial_sum_bytes, working_bytes
 from meshc.op_rules.contraction import Contraction
 from meshc.op_rules.factors import Factor, Place, all_but
 from meshc.op_rules.rule import Rule
@@ -97,7 +97,7 @@ class Conv(Contraction[ops.ConvOp]):
 
         demand.wanted[0] = _tile_rows_under(op.window, op.input, steps.rows) * self.tiles[0].columns
         demand.needed[1] = steps.depth * steps.columns
-        patches = steps.depth * accumulator_bytes(op.weight)
+        patches = steps.depth * working_bytes(op)
         demand.scratch_bytes = steps.rows * (patches + steps.columns * partial_sum_bytes(op))
         return demand
 

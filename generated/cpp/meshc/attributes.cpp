@@ -2118,6 +2118,10 @@ bool takes_operands(const Mma& mma, MmaElement a, MmaElement b) {
          widens_to(b, spec::at(abc_element_types(mma), 1));
 }
 
+Int most_depthwise_taps() {
+  return 256;
+}
+
 Int widest_read_bytes() {
   return 16;
 }
@@ -2288,9 +2292,15 @@ std::string op_kind(const std::string& op, bool has_formula) {
                  op)
              ? std::string("elementwise")
          : spec::contains(
-                 std::vector<std::string>{std::string("matmul"), std::string("expert_matmul")}, op)
+                 std::vector<std::string>{
+                     std::string("matmul"),
+                     std::string("expert_matmul"),
+                     std::string("quantised_matmul")},
+                 op)
              ? std::string("matmul")
-         : op == std::string("conv") ? std::string("conv")
+         : spec::contains(
+                 std::vector<std::string>{std::string("conv"), std::string("quantised_conv")}, op)
+             ? std::string("conv")
          : spec::contains(
                  std::vector<std::string>{
                      std::string("attention"), std::string("cached_attention")},

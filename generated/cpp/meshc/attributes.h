@@ -1174,6 +1174,9 @@ bool widens_to(MmaElement stored, MmaElement wanted);
 /// Whether an intrinsic multiplies an A and a B that are stored so.
 bool takes_operands(const Mma& mma, MmaElement a, MmaElement b);
 
+/// How many products of bytes the vector unit can sum without rounding.
+Int most_depthwise_taps();
+
 /// The most that a lane reads of local memory at once.
 Int widest_read_bytes();
 

@@ -99,6 +99,26 @@ void conv(
     MathFidelity fidelity,
     const Tensor& result);
 
+void quantised_matmul(
+    OpRun& run,
+    const Tensor& a,
+    const Tensor& b,
+    const std::vector<Tensor>& extras,
+    const Chain& epilogue,
+    ElementType element,
+    const Tensor& result);
+
+void quantised_conv(
+    OpRun& run,
+    const Tensor& input,
+    const Tensor& weight,
+    const std::vector<Tensor>& extras,
+    const Window& window,
+    Int groups,
+    const Chain& epilogue,
+    ElementType element,
+    const Tensor& result);
+
 void attention(
     OpRun& run,
     const Tensor& query,

@@ -758,6 +758,28 @@ void meshc::register_op_readers() {
     return bind_op(::meshc::pow, table.get<TensorNumber>("x"), table.get<TensorNumber>("y"));
   });
 
+  register_op("meshc.quantised_conv", [](Table& table) {
+    return bind_op(
+        ::meshc::quantised_conv,
+        table.get<TensorNumber>("input"),
+        table.get<TensorNumber>("weight"),
+        table.get<std::vector<TensorNumber>>("extras", {}),
+        table.get<Window>("window"),
+        table.get<Int>("groups", 1),
+        table.get<Chain>("epilogue", Chain{}),
+        table.get<ElementType>("element", ElementType::I32));
+  });
+
+  register_op("meshc.quantised_matmul", [](Table& table) {
+    return bind_op(
+        ::meshc::quantised_matmul,
+        table.get<TensorNumber>("a"),
+        table.get<TensorNumber>("b"),
+        table.get<std::vector<TensorNumber>>("extras", {}),
+        table.get<Chain>("epilogue", Chain{}),
+        table.get<ElementType>("element", ElementType::I32));
+  });
+
   register_op("meshc.rearrange", [](Table& table) {
     return bind_op(
         ::meshc::rearrange,

@@ -355,6 +355,61 @@ Tensor conv(
   });
 }
 
+Tensor quantised_matmul(
+    Device& device,
+    const Tensor& a,
+    const Tensor& b,
+    const std::vector<Tensor>& extras,
+    const Chain& epilogue,
+    ElementType element,
+    const Launch& launch) {
+  return run_op(device, launch, "quantised_matmul", [&](OpRun& run) {
+    const TensorType result_type = run.place(
+        0, infer_quantised_matmul(type_of(a), type_of(b), type_of(extras), epilogue, element));
+    verify_quantised_matmul(
+        type_of(a), type_of(b), type_of(extras), epilogue, element, result_type);
+
+    const Tensor result = run.allocate(0, result_type);
+    run.bind(tensors(a, b, extras), {result});
+    run.declare_attributes(epilogue, element);
+    execute::quantised_matmul(run, a, b, extras, epilogue, element, result);
+    return result;
+  });
+}
+
+Tensor quantised_conv(
+    Device& device,
+    const Tensor& input,
+    const Tensor& weight,
+    const std::vector<Tensor>& extras,
+    const Window& window,
+    Int groups,
+    const Chain& epilogue,
+    ElementType element,
+    const Launch& launch) {
+  return run_op(device, launch, "quantised_conv", [&](OpRun& run) {
+    const TensorType result_type = run.place(
+        0,
+        infer_quantised_conv(
+            type_of(input), type_of(weight), type_of(extras), window, groups, epilogue, element));
+    verify_quantised_conv(
+        type_of(input),
+        type_of(weight),
+        type_of(extras),
+        window,
+        groups,
+        epilogue,
+        element,
+        result_type);
+
+    const Tensor result = run.allocate(0, result_type);
+    run.bind(tensors(input, weight, extras), {result});
+    run.declare_attributes(window, groups, epilogue, element);
+    execute::quantised_conv(run, input, weight, extras, window, groups, epilogue, element, result);
+    return result;
+  });
+}
+
 Tensor attention(
     Device& device,
     const Tensor& query,

@@ -138,6 +138,29 @@ Tensor conv(
     MathFidelity fidelity,
     const Launch& launch = {});
 
+/// Matrix product of bytes, which sum exactly in i32. The epilogue runs on the sums in f32, as
+/// in `matmul`, and applies zero points and scales. An i16 must be the difference of two bytes.
+Tensor quantised_matmul(
+    Device& device,
+    const Tensor& a,
+    const Tensor& b,
+    const std::vector<Tensor>& extras,
+    const Chain& epilogue,
+    ElementType element,
+    const Launch& launch = {});
+
+/// A `conv` of bytes, with the sums and the epilogue of `quantised_matmul`.
+Tensor quantised_conv(
+    Device& device,
+    const Tensor& input,
+    const Tensor& weight,
+    const std::vector<Tensor>& extras,
+    const Window& window,
+    Int groups,
+    const Chain& epilogue,
+    ElementType element,
+    const Launch& launch = {});
+
 /// `softmax(adjust(scale * query * key^T)) * value`, a block of keys at a time, so that the
 /// scores are never stored. They are input 0 of `adjust`, and the masks follow in order. Without
 /// `heads`, each matrix is one head.

@@ -910,6 +910,162 @@ void verify_conv(
   }
 }
 
+TensorType infer_quantised_matmul(
+    const TensorType& a,
+    const TensorType& b,
+    const std::vector<TensorType>& extras,
+    const Chain& epilogue,
+    ElementType element) {
+  verify(epilogue);
+  verify(element);
+
+  spec::Signature signature;
+
+  check_layout("a", a, OperandConstraint::AnyDeviceTile);
+  signature.allow_elements("a", a.element, {ElementType::I8, ElementType::I16, ElementType::U8});
+  signature.bind_element("a", a.element, "A");
+  signature.bind_shape("a", a.shape, {"...", "m", "k"});
+
+  check_layout("b", b, OperandConstraint::AnyDeviceTile | OperandConstraint::DataTiled);
+  signature.allow_elements("b", b.element, {ElementType::I8, ElementType::I16, ElementType::U8});
+  signature.bind_element("b", b.element, "B");
+  signature.bind_shape("b", b.shape, {"...", "k", "n"});
+
+  for (const TensorType& tensor : extras) {
+    check_layout("one of extras", tensor, OperandConstraint::AnyDeviceTile);
+  }
+
+  if (spec::len(epilogue.steps) <= 0 && element != ElementType::I32) {
+    throw spec::failure("without an epilogue the result is i32, not {}", element);
+  }
+
+  if (epilogue.inputs != 1 + spec::len(extras)) {
+    throw spec::failure(
+        "the epilogue takes {} inputs, but gets {}", epilogue.inputs, 1 + spec::len(extras));
+  }
+
+  return TensorType{
+      .shape = spec::concat(signature.batch(), Ints{spec::at(a.shape, -2), spec::at(b.shape, -1)}),
+      .element = element};
+}
+
+void verify_quantised_matmul(
+    const TensorType& a,
+    const TensorType& b,
+    const std::vector<TensorType>& extras,
+    const Chain& epilogue,
+    ElementType element,
+    const TensorType& result) {
+  const TensorType inferred = infer_quantised_matmul(a, b, extras, epilogue, element);
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDeviceTile);
+
+  if (!spec::all(
+          extras,
+          [&](const TensorType& extra) { return broadcasts_to(extra.shape, result.shape); })) {
+    throw spec::failure("every extra must broadcast to the result's shape {}", result.shape);
+  }
+}
+
+TensorType infer_quantised_conv(
+    const TensorType& input,
+    const TensorType& weight,
+    const std::vector<TensorType>& extras,
+    const Window& window,
+    Int groups,
+    const Chain& epilogue,
+    ElementType element) {
+  verify(window);
+  verify(epilogue);
+  verify(element);
+
+  spec::Signature signature;
+
+  check_layout("input", input, OperandConstraint::AnyDeviceTile);
+  signature.allow_elements(
+      "input", input.element, {ElementType::I8, ElementType::I16, ElementType::U8});
+  signature.bind_element("input", input.element, "A");
+  signature.require_rank("input", input.shape, 3);
+
+  check_layout("weight", weight, OperandConstraint::AnyDeviceTile | OperandConstraint::DataTiled);
+  signature.allow_elements(
+      "weight", weight.element, {ElementType::I8, ElementType::I16, ElementType::U8});
+  signature.bind_element("weight", weight.element, "B");
+  signature.require_rank("weight", weight.shape, 2);
+
+  for (const TensorType& tensor : extras) {
+    check_layout("one of extras", tensor, OperandConstraint::AnyDeviceTile);
+  }
+
+  if (spec::at(input.shape, 1) != spec::prod(window.image)) {
+    throw spec::failure(
+        "the input has {} pixels, but the window's image is {}",
+        spec::at(input.shape, 1),
+        window.image);
+  }
+
+  if (groups < 1 ||
+      spec::floor_mod(spec::at(input.shape, 2), groups) != 0 ||
+      spec::floor_mod(spec::at(weight.shape, 1), groups) != 0) {
+    throw spec::failure("{} groups do not divide the input and output channels", groups);
+  }
+
+  if (spec::at(weight.shape, 0) !=
+      spec::fit(
+          spec::Wide(spec::prod(window.kernel)) *
+          spec::floor_div(spec::at(input.shape, 2), groups))) {
+    throw spec::failure(
+        "the weight needs {} rows",
+        spec::fit(
+            spec::Wide(spec::prod(window.kernel)) *
+            spec::floor_div(spec::at(input.shape, 2), groups)));
+  }
+
+  if (spec::at(weight.shape, 0) > most_depthwise_taps() &&
+      is_depthwise(groups, spec::at(input.shape, 2), spec::at(weight.shape, 1))) {
+    throw spec::failure(
+        "the vector unit sums at most {} taps exactly; use conv", most_depthwise_taps());
+  }
+
+  if (spec::len(epilogue.steps) <= 0 && element != ElementType::I32) {
+    throw spec::failure("without an epilogue the result is i32, not {}", element);
+  }
+
+  if (epilogue.inputs != 1 + spec::len(extras)) {
+    throw spec::failure(
+        "the epilogue takes {} inputs, but gets {}", epilogue.inputs, 1 + spec::len(extras));
+  }
+
+  return TensorType{
+      .shape = spec::checked_shape(
+          Ints{
+              spec::at(input.shape, 0),
+              spec::prod(window_positions(window)),
+              spec::at(weight.shape, 1)}),
+      .element = element};
+}
+
+void verify_quantised_conv(
+    const TensorType& input,
+    const TensorType& weight,
+    const std::vector<TensorType>& extras,
+    const Window& window,
+    Int groups,
+    const Chain& epilogue,
+    ElementType element,
+    const TensorType& result) {
+  const TensorType inferred =
+      infer_quantised_conv(input, weight, extras, window, groups, epilogue, element);
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDeviceTile);
+
+  if (!spec::all(
+          extras,
+          [&](const TensorType& extra) { return broadcasts_to(extra.shape, result.shape); })) {
+    throw spec::failure("every extra must broadcast to the result's shape {}", result.shape);
+  }
+}
+
 TensorType infer_attention(
     const TensorType& query,
     const TensorType& key,

@@ -198,6 +198,38 @@ void verify_conv(
     MathFidelity fidelity,
     const TensorType& result);
 
+TensorType infer_quantised_matmul(
+    const TensorType& a,
+    const TensorType& b,
+    const std::vector<TensorType>& extras,
+    const Chain& epilogue,
+    ElementType element);
+void verify_quantised_matmul(
+    const TensorType& a,
+    const TensorType& b,
+    const std::vector<TensorType>& extras,
+    const Chain& epilogue,
+    ElementType element,
+    const TensorType& result);
+
+TensorType infer_quantised_conv(
+    const TensorType& input,
+    const TensorType& weight,
+    const std::vector<TensorType>& extras,
+    const Window& window,
+    Int groups,
+    const Chain& epilogue,
+    ElementType element);
+void verify_quantised_conv(
+    const TensorType& input,
+    const TensorType& weight,
+    const std::vector<TensorType>& extras,
+    const Window& window,
+    Int groups,
+    const Chain& epilogue,
+    ElementType element,
+    const TensorType& result);
+
 TensorType infer_attention(
     const TensorType& query,
     const TensorType& key,

@@ -69,7 +69,8 @@ void convolve(OpRun& run, const ContractionPlan<T>& plan, const SlidingWindow& s
     return;
   }
   if constexpr (kIsWide<T>) {
-    if (plan.method.terms.empty() && !plan.unit && !is_best_gathered(sliding, groups)) {
+    if (plan.method.terms.empty() && !plan.unit && !plan.sums_bytes &&
+        !is_best_gathered(sliding, groups)) {
       const WindowMethod method(sliding, groups);
       run.on_cores(
           [&](Core& core) {
@@ -97,7 +98,7 @@ void execute::conv(OpRun& run, const Tensor& input, const Tensor& weight,
                    const Tensor& result) {
   const SlidingWindow sliding(window);
   const Groups sizes{groups, input.shape()[2] / groups, weight.shape()[1] / groups};
-  with_compute_type(result.element(), [&]<class T>() {
+  with_compute_type(working_type(epilogue, result), [&]<class T>() {
     ContractionPlan<T> plan(run, bias.has_value(), epilogue, fidelity);
     if (plan.has_method() && !sizes.is_depthwise()) {
       plan.method = ProductMethod::on_tiles(run, fidelity);

@@ -37,6 +37,7 @@ ContractionPlan<T>::ContractionPlan(const OpRun& run, bool has_bias, const Chain
       unit(MatrixUnit::of(run)),
       epilogue(run, epilogue, kBiasOperand + has_bias),
       may_skip_zeros(run.operands()[kRightOperand].storage().buffer()->is_finite),
+      sums_bytes(kIsWide<T> && !is_float(run.operands()[kRightOperand].element())),
       row_period(right.matrices > 1 ? result.matrix_tile_rows : result.tile_rows),
       column_period(result.tile_columns) {
   const Tensor& output = run.results()[0];
@@ -240,6 +241,15 @@ void Contraction<T>::multiply_step(const ContractionStep& step, bool finishes) {
       }
 
       T* sums = core_.has_data() ? sums_ + (column * step.block.rows + row) * kTileSize : nullptr;
+      if constexpr (kIsWide<T>) {
+        if (plan_.sums_bytes) {
+          multiply_bytes(step, row, column, sums);
+          if (finishes) {
+            finish({step.block.first_row + row, step.block.first_column + column}, sums);
+          }
+          continue;
+        }
+      }
       if (finishes) {
         bias_and_epilogue_.finish_in_place(
             {step.block.first_row + row, step.block.first_column + column},

@@ -26,6 +26,11 @@ inline HostOrder order_for_reuse(const Tensor& left, const Tensor& right) {
                                                                    : HostOrder::AlongRows;
 }
 
+/// An epilogue runs in f32, also where a quantised product then gives integers.
+inline ElementType working_type(const Chain& epilogue, const Tensor& result) {
+  return epilogue.steps.empty() ? result.element() : ElementType::F32;
+}
+
 /// Some tiles of the result, and the part of the summed dimension that is added to them next.
 struct ContractionStep {
   Block block;
@@ -69,6 +74,9 @@ struct ContractionPlan {
 
   /// Whether a zero on the left adds nothing, because the right operand is known to be finite.
   bool may_skip_zeros;
+
+  /// Whether the floats are a quantised product's bytes, which sum in i32.
+  bool sums_bytes;
 
   /// The positions of the extras that have the result's shape, so each tile is read once.
   std::vector<std::size_t> streamed;
@@ -158,6 +166,7 @@ class Contraction {
                      Clamp clamp);
   void multiply_terms(const TileProduct<T>& whole);
   void multiply_as_silicon(const ContractionStep& step, Int row, Int column, bool finishes);
+  void multiply_bytes(const ContractionStep& step, Int row, Int column, T* sums);
 
   Core& core_;
   const ContractionPlan<T>& plan_;
@@ -185,5 +194,8 @@ class Contraction {
   std::optional<SiliconSums> silicon_;
   Prefetcher prefetcher_;
 };
+
+template <>
+void Contraction<float>::multiply_bytes(const ContractionStep&, Int row, Int column, float* sums);
 
 }  // namespace meshc

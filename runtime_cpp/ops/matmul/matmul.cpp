@@ -55,7 +55,7 @@ void execute::matmul(OpRun& run, const Tensor& a, const Tensor& b,
                      const std::optional<Tensor>& bias, const std::vector<Tensor>&,
                      const Chain& epilogue, MathFidelity fidelity, const Tensor& result) {
   const BatchMap batches(a.shape(), result.shape());
-  with_compute_type(result.element(), [&]<class T>() {
+  with_compute_type(working_type(epilogue, result), [&]<class T>() {
     ContractionPlan<T> plan(run, bias.has_value(), epilogue, fidelity);
     if (plan.has_method()) {
       plan.method = ProductMethod::for_matmul(run, fidelity);

@@ -9,7 +9,7 @@ from meshc.passes.graph.folding import FoldConstants
 from meshc.passes.graph.fusion import FuseElementwise, FuseEpilogues
 from meshc.passes.graph.hoisting import HoistMovement
 from meshc.passes.graph.merging import MergeMovement
-from meshc.passes.graph.quantised import WidenQuantisedProducts
+from meshc.passes.graph.quantised import FuseQuantisers, QuantiseProducts
 from meshc.passes.graph.recognition import Recognise
 from meshc.passes.graph.regions import IsolateRegions
 from meshc.passes.graph.simplify import Simplify
@@ -28,9 +28,11 @@ __all__ = [
     "FoldConstants",
     "FuseElementwise",
     "FuseEpilogues",
+    "FuseQuantisers",
     "HoistMovement",
     "IsolateRegions",
     "MergeMovement",
+    "QuantiseProducts",
     "Recognise",
     "RecogniseAttention",
     "Simplify",
@@ -38,7 +40,6 @@ __all__ = [
     "SinkMovement",
     "SpecialiseAttention",
     "TrimResults",
-    "WidenQuantisedProducts",
 ]
 
 GRAPH_PASSES: tuple[Pass, ...] = (
@@ -63,10 +64,11 @@ GRAPH_PASSES: tuple[Pass, ...] = (
     MergeMovement(),
     # Fusion comes last, because no rule looks inside a chain.
     FoldAffine(),
-    WidenQuantisedProducts(),
+    QuantiseProducts(),
     FoldConstants(),
     FuseElementwise(),
     FuseEpilogues(),
+    FuseQuantisers(),
     Cse(),
     IsolateRegions(),
     Dce(),

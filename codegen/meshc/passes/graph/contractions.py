@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 from meshc_dialects import meshc as ops
 
 Contraction: TypeAlias = ops.MatmulOp | ops.ConvOp
+QuantisedProduct: TypeAlias = ops.QuantisedMatmulOp | ops.QuantisedConvOp
 
 
 def altered(

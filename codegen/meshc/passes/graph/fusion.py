@@ -3,6 +3,7 @@
 from bisect import insort
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
@@ -11,11 +12,13 @@ from meshc.ir.passes import Pass
 from meshc.ir.program import Program
 from meshc.ir.recipes import is_recipe
 from meshc.passes.graph.chain_builder import ChainBuilder, is_fusible
-from meshc.passes.graph.contractions import Contraction, altered
+from meshc.passes.graph.contractions import Contraction, QuantisedProduct, altered
 from meshc.passes.graph.matching import either_order, element_of, shape_of, size_of, sole_producer
 from meshc.passes.graph.rewriting import prepare, supersede
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import ElementType, SpecOp
+
+_Host: TypeAlias = Contraction | QuantisedProduct
 
 
 @dataclass(frozen=True)
@@ -67,9 +70,17 @@ class FuseEpilogues(Pass):
                 builder.add(scaling)
             builder.add(op)
             if builder.fits:
-                fused = altered(host, extras=builder.inputs[1:], epilogue=builder.chain())
+                fused = _with_epilogue(host, builder.inputs[1:], builder.chain())
                 positions[fused] = positions[op]
                 _replace(program, op, fused)
+
+
+def _with_epilogue(host: _Host, extras: list[SSAValue], epilogue: ops.Chain) -> SpecOp:
+    if isinstance(host, Contraction):
+        return altered(host, extras=extras, epilogue=epilogue)
+    attributes: dict[str, Any] = {"epilogue": epilogue, "element": ElementType.f32}
+    left, right = host.operands[:2]
+    return type(host)(left, right, extras, node=host.node, **(host.attribute_values() | attributes))
 
 
 def _scaled_constant(value: SSAValue) -> SpecOp | None:
@@ -125,12 +136,16 @@ def _chain_of(group: Iterable[SpecOp]) -> ChainBuilder:
     return builder
 
 
-def _host(value: SSAValue, user: SpecOp) -> Contraction | None:
+def _host(value: SSAValue, user: SpecOp) -> _Host | None:
     """The contraction behind a value, if the user can become part of it."""
     result = user.results[0]
-    if not isinstance(value.owner, Contraction) or is_recipe(value):
+    if not isinstance(value.owner, _Host) or is_recipe(value):
         return None
-    if not element_of(value) == element_of(result) == ElementType.f32:
+    is_sums = isinstance(value.owner, QuantisedProduct) and not value.owner.epilogue.steps
+    reads_sums = is_sums and isinstance(user, ops.FusedOp)
+    if element_of(result) != ElementType.f32 or not (
+        reads_sums or element_of(value) == ElementType.f32
+    ):
         return None
     if shape_of(value) != shape_of(result):
         return None

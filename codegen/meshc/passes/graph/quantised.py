@@ -1,140 +1,191 @@
-"""Lets a product of 8-bit integers take its scales as an epilogue, which runs in f32."""
+"""Turns products of widened bytes into quantised products, which read the bytes themselves."""
 
 from dataclasses import dataclass
+from functools import reduce
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from meshc.ir.builder import Builder
+from meshc.ir.chains import step_function
+from meshc.ir.meshes import altered
 from meshc.ir.passes import Pass
 from meshc.ir.program import Program
 from meshc.ir.recipes import is_recipe
+from meshc.op_rules import rule_of
 from meshc.passes.graph.cleanup import Cse
-from meshc.passes.graph.contractions import Contraction
+from meshc.passes.graph.contractions import Contraction, QuantisedProduct
 from meshc.passes.graph.matching import (
-    either_order,
     element_of,
     producer,
     scalar,
+    shape_of,
     size_of,
+    sole_producer,
     uniform_value,
 )
-from meshc.passes.graph.movement import MOVEMENT_OPS
+from meshc.passes.graph.quantised_factors import (
+    centred,
+    in_floats,
+    is_small,
+    left_factor,
+    right_factor,
+)
 from meshc.passes.graph.rewriting import Rules, rewrite
 from meshc_dialects import meshc as ops
-from meshc_dialects.support import ElementType, SpecOp, is_integer
+from meshc_dialects.support import ElementType, SpecOp
 
-rules = Rules()
+narrowing, dequantising, quantising = Rules(), Rules(), Rules()
 
-_F32 = ElementType.f32
-_RANGES = {ElementType.u8: (0, 255), ElementType.i8: (-128, 127)}
-
-_UNIT = 2.0**-8
-"""The scale of both factors. It changes no digit, and keeps their sums in range of f16."""
+_F32, _I32 = ElementType.f32, ElementType.i32
+_STORED = (ElementType.i8, ElementType.u8, ElementType.i16)
 
 
 @dataclass(frozen=True)
-class WidenQuantisedProducts(Pass):
-    """Holds the integers of a quantised product in f32, which is exact for sums below 2^24."""
+class QuantiseProducts(Pass):
+    """Multiplies bytes as they are stored, and takes their zero points out of the sums."""
 
-    name = "widen-quantised-products"
+    name = "quantise-products"
 
     def run(self, program: Program) -> None:
-        if has_integer_products(program):
-            rewrite(program, rules)
+        if _has_integer_products(program):
+            rewrite(program, narrowing)
+            rewrite(program, dequantising)
             Cse().run(program)
 
 
-def has_integer_products(program: Program) -> bool:
+@dataclass(frozen=True)
+class FuseQuantisers(Pass):
+    """Lets a chain write its result as the small integers to which it is then cast."""
+
+    name = "fuse-quantisers"
+
+    def run(self, program: Program) -> None:
+        if any(isinstance(op, QuantisedProduct) for op in program.ops()):
+            rewrite(program, quantising)
+
+
+def _has_integer_products(program: Program) -> bool:
     products = (op for op in program.ops() if isinstance(op, Contraction))
-    return any(element_of(op.result) == ElementType.i32 for op in products)
+    return any(element_of(op.result) == _I32 for op in products)
 
 
-@rules.on(ops.CastOp)
-def multiply_in_floats(op: ops.CastOp, builder: Builder) -> SSAValue | None:
+@narrowing.on(ops.CastOp)
+def multiply_bytes(op: ops.CastOp, builder: Builder) -> SSAValue | None:
+    """With zero points p and q, sum((a - p)(b - q)) = sum(ab) - p sum(b - q) - q sum(a)."""
     product = op.input.owner
-    if op.element != _F32 or not isinstance(product, Contraction) or is_recipe(op.input):
+    if op.element != _F32 or not isinstance(product, Contraction) or not op.input.has_one_use():
         return None
-    is_scaled = all(isinstance(use.operation, ops.MulOp) for use in op.result.uses)
-    if not (is_scaled and op.input.has_one_use() and all(map(_is_small, product.operands[:2]))):
+    left, right = product.operands[:2]
+    if not (is_small(left) and is_small(right)) or size_of(left) * size_of(right) == 0:
+        return None
+    if not rule_of(product).mma_operands and shape_of(right)[0] > ops.most_depthwise_taps():
         return None
 
     builder.node = product.node
-    a, b = (_in_floats(each, builder) for each in product.operands[:2])
-    bias = product.bias and _times(builder.cast(product.bias, _F32), _UNIT**2, builder)
-    sums = builder.emit(type(product)(a, b, bias, **product.attribute_values()))
-    builder.node = op.node
-    return _times(sums, _UNIT**-2, builder)
+    is_dense = not isinstance(product, ops.ConvOp) or product.groups == 1
+    a = (left_factor if is_recipe(right) and not _reads_zeros(product) else centred)(left, builder)
+    b = right_factor(right, builder)
+    b = b if is_dense or b.zero_point is None else centred(right, builder)
+
+    # The terms stay integers until the chain reads them, so that no format rounds them.
+    terms = _Terms(_product(product, a.stored, b.stored, builder))
+    starts = [product.bias] if product.bias is not None else []
+    if a.shift or a.zero_point is not None:
+        axis, shift = len(shape_of(right)) - 2, scalar(builder, a.shift, right)
+        columns = builder.emit(ops.ReduceOp(right, kind=ops.ReduceKind.Sum, axis=axis))
+        if a.zero_point is not None and not is_recipe(a.zero_point):
+            terms.subtract(columns, a.zero_point, shift if a.shift else None)
+        else:
+            if a.zero_point is not None:
+                shift = builder.emit(ops.SubOp(shift, builder.cast(a.zero_point, _I32)))
+            if a.zero_point is None or uniform_value(a.zero_point) != a.shift:
+                starts.append(builder.emit(ops.MulOp(shift, columns)))
+    if b.zero_point is not None:
+        ones = builder.constant(np.ones((shape_of(right)[-2], 1), np.int8))
+        terms.subtract(_product(product, a.stored, ones, builder), b.zero_point)
+    if starts:
+        terms.add(reduce(lambda x, y: builder.emit(ops.AddOp(x, y)), starts))
+    return terms.total(builder)
 
 
-@rules.on(ops.CastOp)
-def skip_rounded_integer(op: ops.CastOp, builder: Builder) -> SSAValue | None:
-    """A zero point need not pass through u8. Through i8, a minus zero would lose its sign."""
-    is_u8 = op.element == _F32 and element_of(op.input) == ElementType.u8
-    return _before_cast(op.input) if is_u8 and size_of(op.input) == 1 else None
+class _Terms:
+    """A chain that corrects the sums of a product."""
+
+    def __init__(self, sums: SSAValue) -> None:
+        self._inputs = [sums]
+        self._steps: list[tuple[type[SpecOp], int, int]] = []
+        self._total = 0
+
+    def add(self, value: SSAValue) -> None:
+        self._total = self._step(ops.AddOp, self._total, self._read(value))
+
+    def subtract(self, sums: SSAValue, zero_point: SSAValue, shift: SSAValue | None = None) -> None:
+        """Takes away `sums * (zero_point - shift)`."""
+        point = self._read(zero_point)
+        point = point if shift is None else self._step(ops.SubOp, point, self._read(shift))
+        term = self._step(ops.MulOp, self._read(sums), point)
+        self._total = self._step(ops.SubOp, self._total, term)
+
+    def total(self, builder: Builder) -> SSAValue:
+        if not self._steps:
+            return builder.cast(self._inputs[0], _F32)
+
+        count = len(self._inputs)
+        steps = tuple(
+            ops.Step(
+                function=step_function(kind),
+                arguments=tuple(at if at >= 0 else count + ~at for at in arguments),
+            )
+            for kind, *arguments in self._steps
+        )
+        return builder.emit(ops.FusedOp(self._inputs, chain=ops.Chain(inputs=count, steps=steps)))
+
+    def _read(self, value: SSAValue) -> int:
+        self._inputs.append(value)
+        return len(self._inputs) - 1
+
+    def _step(self, kind: type[SpecOp], x: int, y: int) -> int:
+        """Steps count down from -1, since the inputs are not all known yet."""
+        self._steps.append((kind, x, y))
+        return -len(self._steps)
 
 
-def _is_small(value: SSAValue) -> bool:
-    """Whether it is an 8-bit integer, or the difference of two."""
-    op = value.owner
-    if isinstance(op, ops.SubOp) and element_of(value) == ElementType.i32:
-        return all(map(_is_byte, op.operands))
-    return _is_byte(value) or (isinstance(op, MOVEMENT_OPS) and _is_small(op.operands[0]))
-
-
-def _is_byte(value: SSAValue) -> bool:
-    """Whether an i32 holds only values of u8 or i8."""
-    op = value.owner
-    if element_of(value) != ElementType.i32:
+def _reads_zeros(op: Contraction) -> bool:
+    """Whether padding takes part in the sums. It stands for a centred zero, not a stored one."""
+    if not isinstance(op, ops.ConvOp):
         return False
-    if isinstance(op, ops.ConstantOp):
-        return all(-128 <= number <= 255 for number in op.integers)
-    if isinstance(op, MOVEMENT_OPS):
-        return _is_byte(op.operands[0])
-    return isinstance(op, ops.CastOp) and element_of(op.input) in _RANGES
+    pads, gaps = op.window.pad_before + op.window.pad_after, op.window.image_dilations
+    return any(pad > 0 for pad in pads) or any(gap > 1 for gap in gaps)
 
 
-def _in_floats(value: SSAValue, builder: Builder, factor: float = _UNIT) -> SSAValue:
-    """The integers times a factor. Each new op has the node of the one that it replaces."""
-    op = value.owner
-    if isinstance(op, SpecOp) and not is_recipe(value):
-        builder = Builder(builder.program, op, op.node)
-        if isinstance(op, MOVEMENT_OPS):
-            return builder.emit(op.rebuild([_in_floats(op.operands[0], builder, factor)]))
-        if isinstance(op, ops.SubOp):
-            x, y = (_in_floats(each, builder, 1) for each in op.operands)
-            return _times(builder.emit(ops.SubOp(x, y)), factor, builder)
-        if isinstance(op, ops.CastOp):
-            return _times(_before_cast(op.input) or builder.cast(op.input, _F32), factor, builder)
-    return _times(builder.cast(value, _F32), factor, builder)
+def _product(like: Contraction, a: SSAValue, b: SSAValue, builder: Builder) -> SSAValue:
+    if isinstance(like, ops.ConvOp):
+        return builder.emit(ops.QuantisedConvOp(a, b, window=like.window, groups=like.groups))
+    return builder.emit(ops.QuantisedMatmulOp(a, b))
 
 
-def _times(value: SSAValue, factor: float, builder: Builder) -> SSAValue:
-    return value if factor == 1 else builder.emit(ops.MulOp(value, scalar(builder, factor, value)))
-
-
-def _before_cast(value: SSAValue) -> SSAValue | None:
-    """The floats behind 8-bit integers, if they were rounded and saturated before their cast."""
-    cast = producer(value, ops.CastOp)
-    choice = producer(cast.input, ops.WhereOp) if cast else None
-    if choice is None or element_of(choice.result) != _F32:
-        return None
-
-    lowest, highest = _RANGES[element_of(value)]
-    test, capped = producer(choice.condition, ops.LessOp), producer(choice.x, ops.MinimumOp)
-    if test and capped and uniform_value(test.x) == uniform_value(choice.y) == lowest:
-        for steps, cap in either_order(capped):
-            if steps is test.y and uniform_value(cap) == highest and _is_whole(steps):
-                return choice.result
+@dequantising.on(ops.CastOp)
+def subtract_in_floats(op: ops.CastOp, builder: Builder) -> SSAValue | None:
+    if op.element == _F32 and sole_producer(op.input, ops.SubOp) and is_small(op.input):
+        return in_floats(op.input, builder)
     return None
 
 
-def _is_whole(value: SSAValue) -> bool:
-    op = value.owner
-    if isinstance(op, (ops.AddOp, ops.MinimumOp, *MOVEMENT_OPS)):
-        return all(map(_is_whole, op.operands))
-    if isinstance(op, ops.WhereOp):
-        return _is_whole(op.x) and _is_whole(op.y)
-    if isinstance(op, ops.CastOp):
-        return is_integer(element_of(op.input))
-    number = uniform_value(value)
-    return isinstance(op, ops.RoundOp) or (number is not None and float(number).is_integer())
+@dequantising.on(ops.ReshapeOp)
+def widen_last(op: ops.ReshapeOp, builder: Builder) -> SSAValue | None:
+    """A chain converts a zero point as it reads it, unless a reshape stands in between."""
+    cast = producer(op.input, ops.CastOp)
+    if cast and cast.element == _F32 and element_of(cast.input) in _STORED:
+        return builder.cast(builder.reshape(cast.input, op.shape), _F32)
+    return None
+
+
+@quantising.on(ops.CastOp)
+def write_integers(op: ops.CastOp, builder: Builder) -> SSAValue | None:
+    chain = op.input.owner
+    if op.element not in _STORED or element_of(op.input) != _F32 or not op.input.has_one_use():
+        return None
+    if not isinstance(chain, ops.FusedOp | QuantisedProduct):
+        return None
+    return builder.emit(altered(chain, element=op.element))

@@ -416,7 +416,7 @@ DESIGN_SETUP = forms.Table(
 # Each op's tag in the schema's union, and the table of its arguments.
 OPS: dict[str, tuple[int, forms.Table]] = {
     "array.launch": (
-        99,
+        101,
         forms.Table(
             "array.launch",
             inputs=forms.Vector(forms.INT),
@@ -426,7 +426,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "array.windows": (
-        100,
+        102,
         forms.Table(
             "array.windows",
             input=forms.INT,

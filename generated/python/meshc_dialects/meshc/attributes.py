@@ -553,6 +553,12 @@ def takes_operands(mma: Mma, a: MmaElement, b: MmaElement) -> bool:
 
 
 @guarded
+def most_depthwise_taps() -> int:
+    """How many products of bytes the vector unit can sum without rounding."""
+    return 256
+
+
+@guarded
 def widest_read_bytes() -> int:
     """The most that a lane reads of local memory at once."""
     return 16
@@ -743,8 +749,8 @@ def op_kind(op: str, has_formula: bool) -> str:
     """The kind of measured op that an op counts as, which is a member of `LikelyErrors`."""
     return (
         "elementwise" if has_formula or op in ("fused", "cast", "rotary")
-        else "matmul" if op in ("matmul", "expert_matmul")
-        else "conv" if op == "conv"
+        else "matmul" if op in ("matmul", "expert_matmul", "quantised_matmul")
+        else "conv" if op in ("conv", "quantised_conv")
         else "attention" if op in ("attention", "cached_attention")
         else "norm" if op in ("layer_norm", "rms_norm", "softmax")
         else "collective" if op in ("all_gather", "reduce_scatter", "all_to_all")

@@ -856,8 +856,32 @@ OPS: dict[str, tuple[int, forms.Table]] = {
             y=forms.INT,
         ),
     ),
-    "meshc.rearrange": (
+    "meshc.quantised_conv": (
         63,
+        forms.Table(
+            "meshc.quantised_conv",
+            input=forms.INT,
+            weight=forms.INT,
+            extras=forms.Vector(forms.INT),
+            window=WINDOW,
+            groups=forms.INT,
+            epilogue=CHAIN,
+            element=forms.TEXT,
+        ),
+    ),
+    "meshc.quantised_matmul": (
+        64,
+        forms.Table(
+            "meshc.quantised_matmul",
+            a=forms.INT,
+            b=forms.INT,
+            extras=forms.Vector(forms.INT),
+            epilogue=CHAIN,
+            element=forms.TEXT,
+        ),
+    ),
+    "meshc.rearrange": (
+        65,
         forms.Table(
             "meshc.rearrange",
             input=forms.INT,
@@ -868,14 +892,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.reciprocal": (
-        64,
+        66,
         forms.Table(
             "meshc.reciprocal",
             x=forms.INT,
         ),
     ),
     "meshc.reduce": (
-        65,
+        67,
         forms.Table(
             "meshc.reduce",
             input=forms.INT,
@@ -884,7 +908,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.reduce_scatter": (
-        66,
+        68,
         forms.Table(
             "meshc.reduce_scatter",
             input=forms.INT,
@@ -895,14 +919,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.relu": (
-        67,
+        69,
         forms.Table(
             "meshc.relu",
             x=forms.INT,
         ),
     ),
     "meshc.remainder": (
-        68,
+        70,
         forms.Table(
             "meshc.remainder",
             x=forms.INT,
@@ -910,7 +934,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.reshape": (
-        69,
+        71,
         forms.Table(
             "meshc.reshape",
             input=forms.INT,
@@ -918,7 +942,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.rms_norm": (
-        70,
+        72,
         forms.Table(
             "meshc.rms_norm",
             input=forms.INT,
@@ -928,7 +952,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.rotary": (
-        71,
+        73,
         forms.Table(
             "meshc.rotary",
             input=forms.INT,
@@ -937,21 +961,21 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.round": (
-        72,
+        74,
         forms.Table(
             "meshc.round",
             x=forms.INT,
         ),
     ),
     "meshc.rsqrt": (
-        73,
+        75,
         forms.Table(
             "meshc.rsqrt",
             x=forms.INT,
         ),
     ),
     "meshc.scan": (
-        74,
+        76,
         forms.Table(
             "meshc.scan",
             input=forms.INT,
@@ -959,7 +983,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.scatter": (
-        75,
+        77,
         forms.Table(
             "meshc.scatter",
             input=forms.INT,
@@ -973,7 +997,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.shift_left": (
-        76,
+        78,
         forms.Table(
             "meshc.shift_left",
             x=forms.INT,
@@ -981,7 +1005,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.shift_right": (
-        77,
+        79,
         forms.Table(
             "meshc.shift_right",
             x=forms.INT,
@@ -989,42 +1013,42 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.sigmoid": (
-        78,
+        80,
         forms.Table(
             "meshc.sigmoid",
             x=forms.INT,
         ),
     ),
     "meshc.sign": (
-        79,
+        81,
         forms.Table(
             "meshc.sign",
             x=forms.INT,
         ),
     ),
     "meshc.silu": (
-        80,
+        82,
         forms.Table(
             "meshc.silu",
             x=forms.INT,
         ),
     ),
     "meshc.sin": (
-        81,
+        83,
         forms.Table(
             "meshc.sin",
             x=forms.INT,
         ),
     ),
     "meshc.sinh": (
-        82,
+        84,
         forms.Table(
             "meshc.sinh",
             x=forms.INT,
         ),
     ),
     "meshc.slice": (
-        83,
+        85,
         forms.Table(
             "meshc.slice",
             input=forms.INT,
@@ -1034,28 +1058,28 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.softmax": (
-        84,
+        86,
         forms.Table(
             "meshc.softmax",
             input=forms.INT,
         ),
     ),
     "meshc.softplus": (
-        85,
+        87,
         forms.Table(
             "meshc.softplus",
             x=forms.INT,
         ),
     ),
     "meshc.sqrt": (
-        86,
+        88,
         forms.Table(
             "meshc.sqrt",
             x=forms.INT,
         ),
     ),
     "meshc.store": (
-        87,
+        89,
         forms.Table(
             "meshc.store",
             variable=forms.INT,
@@ -1063,7 +1087,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.sub": (
-        88,
+        90,
         forms.Table(
             "meshc.sub",
             x=forms.INT,
@@ -1071,35 +1095,35 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.tan": (
-        89,
+        91,
         forms.Table(
             "meshc.tan",
             x=forms.INT,
         ),
     ),
     "meshc.tanh": (
-        90,
+        92,
         forms.Table(
             "meshc.tanh",
             x=forms.INT,
         ),
     ),
     "meshc.to_layout": (
-        91,
+        93,
         forms.Table(
             "meshc.to_layout",
             input=forms.INT,
         ),
     ),
     "meshc.to_memory_config": (
-        92,
+        94,
         forms.Table(
             "meshc.to_memory_config",
             input=forms.INT,
         ),
     ),
     "meshc.top_k": (
-        93,
+        95,
         forms.Table(
             "meshc.top_k",
             input=forms.INT,
@@ -1108,7 +1132,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.transpose": (
-        94,
+        96,
         forms.Table(
             "meshc.transpose",
             input=forms.INT,
@@ -1116,7 +1140,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.update_slice": (
-        95,
+        97,
         forms.Table(
             "meshc.update_slice",
             input=forms.INT,
@@ -1125,14 +1149,14 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.variable": (
-        96,
+        98,
         forms.Table(
             "meshc.variable",
             initial=forms.INT,
         ),
     ),
     "meshc.view": (
-        97,
+        99,
         forms.Table(
             "meshc.view",
             input=forms.INT,
@@ -1140,7 +1164,7 @@ OPS: dict[str, tuple[int, forms.Table]] = {
         ),
     ),
     "meshc.where": (
-        98,
+        100,
         forms.Table(
             "meshc.where",
             condition=forms.INT,

@@ -1130,6 +1130,136 @@ class ConvOp(SpecOp, properties=_Properties):
         )
 
 
+_QuantisedMatmul_epilogue = Chain()
+
+
+class QuantisedMatmulOp(SpecOp, properties=_Properties):
+    """Matrix product of bytes, which sum exactly in i32. The epilogue runs on the sums in f32,
+    as in `matmul`, and applies zero points and scales. An i16 must be the difference of two
+    bytes.
+    """
+
+    name = "meshc.quantised_matmul"
+    definition = OpDefinition(
+        mnemonic="quantised_matmul",
+        summary="Matrix product of bytes, which sum exactly in i32. The epilogue runs on "
+        "the sums in f32, as in `matmul`, and applies zero points and scales. An "
+        "i16 must be the difference of two bytes.",
+        traits=("pure",),
+        operands=(
+            TensorDefinition(
+                "a",
+                elements=(ElementType.i8, ElementType.i16, ElementType.u8),
+                layouts=OperandConstraint.AnyDeviceTile,
+                factors=("...", "m", "k"),
+            ),
+            TensorDefinition(
+                "b",
+                elements=(ElementType.i8, ElementType.i16, ElementType.u8),
+                layouts=OperandConstraint.AnyDeviceTile | OperandConstraint.DataTiled,
+                factors=("...", "k", "n"),
+            ),
+            TensorDefinition("extras", variadic=True, layouts=OperandConstraint.AnyDeviceTile),
+        ),
+        attributes=(
+            Parameter("epilogue", RecordOf(Chain), _QuantisedMatmul_epilogue),
+            Parameter("element", ELEMENT_TYPE, ElementType.i32),
+        ),
+        results=(
+            TensorDefinition(
+                "result", layouts=OperandConstraint.AnyDeviceTile, factors=("...", "m", "n")
+            ),
+        ),
+        factor_roles={"m": "parallel", "n": "parallel", "k": "reduction"},
+        rule="quantised.Matmul",
+        infer=verifiers.infer_quantised_matmul,
+        verify=verifiers.verify_quantised_matmul,
+        flops=verifiers.flops_quantised_matmul,
+    )
+
+    a = OperandValue[SSAValue]()
+    b = OperandValue[SSAValue]()
+    extras = OperandValue[tuple[SSAValue, ...]]()
+    epilogue = AttributeValue[Chain]()
+    element = AttributeValue[ElementType]()
+    result = ResultValue()
+
+    def __init__(
+        self,
+        a: SSAValue,
+        b: SSAValue,
+        extras: Sequence[SSAValue] = (),
+        *,
+        epilogue: Chain = _QuantisedMatmul_epilogue,
+        element: ElementType = ElementType.i32,
+        node: str = "",
+        layouts: Sequence[Record | None] | None = None,
+    ) -> None:
+        self._build((a, b, extras), (epilogue, element), node, layouts)
+
+
+_QuantisedConv_epilogue = Chain()
+
+
+class QuantisedConvOp(SpecOp, properties=_Properties):
+    """A `conv` of bytes, with the sums and the epilogue of `quantised_matmul`."""
+
+    name = "meshc.quantised_conv"
+    definition = OpDefinition(
+        mnemonic="quantised_conv",
+        summary="A `conv` of bytes, with the sums and the epilogue of `quantised_matmul`.",
+        traits=("pure",),
+        operands=(
+            TensorDefinition(
+                "input",
+                elements=(ElementType.i8, ElementType.i16, ElementType.u8),
+                layouts=OperandConstraint.AnyDeviceTile,
+            ),
+            TensorDefinition(
+                "weight",
+                elements=(ElementType.i8, ElementType.i16, ElementType.u8),
+                layouts=OperandConstraint.AnyDeviceTile | OperandConstraint.DataTiled,
+            ),
+            TensorDefinition("extras", variadic=True, layouts=OperandConstraint.AnyDeviceTile),
+        ),
+        attributes=(
+            Parameter("window", RecordOf(Window)),
+            Parameter("groups", INT, 1),
+            Parameter("epilogue", RecordOf(Chain), _QuantisedConv_epilogue),
+            Parameter("element", ELEMENT_TYPE, ElementType.i32),
+        ),
+        results=(TensorDefinition("result", layouts=OperandConstraint.AnyDeviceTile),),
+        rule="quantised.Conv",
+        infer=verifiers.infer_quantised_conv,
+        verify=verifiers.verify_quantised_conv,
+        flops=verifiers.flops_quantised_conv,
+    )
+
+    input = OperandValue[SSAValue]()
+    weight = OperandValue[SSAValue]()
+    extras = OperandValue[tuple[SSAValue, ...]]()
+    window = AttributeValue[Window]()
+    groups = AttributeValue[int]()
+    epilogue = AttributeValue[Chain]()
+    element = AttributeValue[ElementType]()
+    result = ResultValue()
+
+    def __init__(
+        self,
+        input: SSAValue,
+        weight: SSAValue,
+        extras: Sequence[SSAValue] = (),
+        *,
+        window: Window,
+        groups: int = 1,
+        epilogue: Chain = _QuantisedConv_epilogue,
+        element: ElementType = ElementType.i32,
+        node: str = "",
+        layouts: Sequence[Record | None] | None = None,
+    ) -> None:
+        self._build((input, weight, extras), (window, groups, epilogue, element), node, layouts)
+
+
 _Attention_adjust = Chain()
 
 
@@ -4847,6 +4977,8 @@ OPS: Mapping[str, type[SpecOp]] = {
     "matmul": MatmulOp,
     "expert_matmul": ExpertMatmulOp,
     "conv": ConvOp,
+    "quantised_matmul": QuantisedMatmulOp,
+    "quantised_conv": QuantisedConvOp,
     "attention": AttentionOp,
     "cache_update": CacheUpdateOp,
     "cached_attention": CachedAttentionOp,

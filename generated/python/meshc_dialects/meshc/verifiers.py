@@ -39,6 +39,8 @@ from .attributes import (
     check_layout,
     check_type,
     group_size,
+    is_depthwise,
+    most_depthwise_taps,
     same_storage,
     shard_counts,
     window_positions,
@@ -944,6 +946,162 @@ def flops_conv(
     groups: int,
     epilogue: Chain,
     fidelity: MathFidelity,
+    result: TensorType,
+) -> int:
+    return fit(2 * prod(result.shape) * weight.shape[0])
+
+
+@guarded
+def infer_quantised_matmul(
+    a: TensorType,
+    b: TensorType,
+    extras: tuple[TensorType, ...],
+    epilogue: Chain,
+    element: ElementType,
+) -> TensorType:
+    signature = Signature()
+
+    check_layout("a", a, OperandConstraint.AnyDeviceTile)
+    signature.allow_elements("a", a.element, (ElementType.i8, ElementType.i16, ElementType.u8))
+    signature.bind_element("a", a.element, "A")
+    signature.bind_shape("a", a.shape, ("...", "m", "k"))
+
+    check_layout("b", b, OperandConstraint.AnyDeviceTile | OperandConstraint.DataTiled)
+    signature.allow_elements("b", b.element, (ElementType.i8, ElementType.i16, ElementType.u8))
+    signature.bind_element("b", b.element, "B")
+    signature.bind_shape("b", b.shape, ("...", "k", "n"))
+
+    for tensor in extras:
+        check_layout("one of extras", tensor, OperandConstraint.AnyDeviceTile)
+
+    if len(epilogue.steps) <= 0 and element != ElementType.i32:
+        raise failure("without an epilogue the result is i32, not {}", element)
+
+    if epilogue.inputs != 1 + len(extras):
+        raise failure("the epilogue takes {} inputs, but gets {}", epilogue.inputs, 1 + len(extras))
+
+    return TensorType(shape=(*signature.batch(), a.shape[-2], b.shape[-1]), element=element)
+
+
+@guarded
+def verify_quantised_matmul(
+    a: TensorType,
+    b: TensorType,
+    extras: tuple[TensorType, ...],
+    epilogue: Chain,
+    element: ElementType,
+    result: TensorType,
+) -> None:
+    inferred = infer_quantised_matmul(a, b, extras, epilogue, element)
+    expect_type("result", result, inferred)
+    check_layout("result", result, OperandConstraint.AnyDeviceTile)
+
+    if not all(broadcasts_to(extra.shape, result.shape) for extra in extras):
+        raise failure("every extra must broadcast to the result's shape {}", result.shape)
+
+
+@guarded
+def flops_quantised_matmul(
+    a: TensorType,
+    b: TensorType,
+    extras: tuple[TensorType, ...],
+    epilogue: Chain,
+    element: ElementType,
+    result: TensorType,
+) -> int:
+    return fit(2 * prod(result.shape[:-2]) * a.shape[-2] * b.shape[-1] * a.shape[-1])
+
+
+@guarded
+def infer_quantised_conv(
+    input: TensorType,
+    weight: TensorType,
+    extras: tuple[TensorType, ...],
+    window: Window,
+    groups: int,
+    epilogue: Chain,
+    element: ElementType,
+) -> TensorType:
+    signature = Signature()
+
+    check_layout("input", input, OperandConstraint.AnyDeviceTile)
+    signature.allow_elements(
+        "input", input.element, (ElementType.i8, ElementType.i16, ElementType.u8)
+    )
+    signature.bind_element("input", input.element, "A")
+    signature.require_rank("input", input.shape, 3)
+
+    check_layout("weight", weight, OperandConstraint.AnyDeviceTile | OperandConstraint.DataTiled)
+    signature.allow_elements(
+        "weight", weight.element, (ElementType.i8, ElementType.i16, ElementType.u8)
+    )
+    signature.bind_element("weight", weight.element, "B")
+    signature.require_rank("weight", weight.shape, 2)
+
+    for tensor in extras:
+        check_layout("one of extras", tensor, OperandConstraint.AnyDeviceTile)
+
+    if input.shape[1] != prod(window.image):
+        raise failure(
+            "the input has {} pixels, but the window's image is {}", input.shape[1], window.image
+        )
+
+    if groups < 1 or input.shape[2] % groups != 0 or weight.shape[1] % groups != 0:
+        raise failure("{} groups do not divide the input and output channels", groups)
+
+    if weight.shape[0] != fit(prod(window.kernel) * (input.shape[2] // groups)):
+        raise failure(
+            "the weight needs {} rows", fit(prod(window.kernel) * (input.shape[2] // groups))
+        )
+
+    if (
+        weight.shape[0] > most_depthwise_taps()
+        and is_depthwise(groups, input.shape[2], weight.shape[1])
+    ):
+        raise failure(
+            "the vector unit sums at most {} taps exactly; use conv", most_depthwise_taps()
+        )
+
+    if len(epilogue.steps) <= 0 and element != ElementType.i32:
+        raise failure("without an epilogue the result is i32, not {}", element)
+
+    if epilogue.inputs != 1 + len(extras):
+        raise failure("the epilogue takes {} inputs, but gets {}", epilogue.inputs, 1 + len(extras))
+
+    return TensorType(
+        shape=checked_shape((input.shape[0], prod(window_positions(window)), weight.shape[1])),
+        element=element,
+    )
+
+
+@guarded
+def verify_quantised_conv(
+    input: TensorType,
+    weight: TensorType,
+    extras: tuple[TensorType, ...],
+    window: Window,
+    groups: int,
+    epilogue: Chain,
+    element: ElementType,
+    result: TensorType,
+) -> None:
+    inferred = infer_quantised_conv(input, weight, extras, window, groups, epilogue, element)
+    expect_type("result", result, inferred)
+    check_layout("result", result, OperandConstraint.AnyDeviceTile)
+
+    if not all(broadcasts_to(extra.shape, result.shape) for extra in extras):
+        raise failure("every extra must broadcast to the result's shape {}", result.shape)
+
+
+@guarded
+def flops_quantised_conv(
+    input: TensorType,
+    weight: TensorType,
+    extras: tuple[TensorType, ...],
+    window: Window,
+    groups: int,
+    epilogue: Chain,
+    element: ElementType,
     result: TensorType,
 ) -> int:
     return fit(2 * prod(result.shape) * weight.shape[0])
