@@ -1,5 +1,6 @@
 """The base of every op."""
 
+from abc import ABCMeta
 from collections.abc import Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import replace
@@ -62,7 +63,13 @@ _EFFECT_KINDS = {
 }
 
 
-class SpecOp(Operation):
+class _WithoutVirtualSubclasses(ABCMeta):
+    """Passes ask what an op is a million times, and an ABC takes five times as long to answer."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class SpecOp(Operation, metaclass=_WithoutVirtualSubclasses):
     """An op that a spec defines. Its text is
 
     %y = dialect.op(%a, optional = %b, variadic = [%c]) <size = 1> : (types) -> type loc("node")
