@@ -46,6 +46,7 @@ class ExpertProduct {
   }
 
   void gather(Int first_choice, Choices choices, const Block& panel);
+  void load_right(const Block& panel, const CoreGroup* group);
   void split_into_terms(Int first, Int count);
   void multiply_tile(const Block& panel, Int column, Extent extent, T* sums);
 
@@ -54,6 +55,13 @@ class ExpertProduct {
   RowGather<T> left_;
   TileReader<T> right_;
   T* sums_;
+
+  /// Empty if the multiplier sees all bits of both operands.
+  std::span<const ProductTerm> terms_;
+
+  /// For an expert with few rows, a step's right tiles as they are stored.
+  const std::byte** streamed_ = nullptr;
+  bool is_thin_ = false;
 
   /// The left tiles of a step, and from `step_depth` on its right tiles. Below exact fidelity the
   /// same list follows for each term of the product, with the bits that the term sees.
