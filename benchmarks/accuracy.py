@@ -2,7 +2,7 @@
 
     python benchmarks/accuracy.py ROWS.csv -o OUT.csv
 
-The rows come back with a column `predicted_ns`. docs/time.md describes the other columns.
+The rows come back with a column `predicted_ns`. docs/reference/time.md describes the other columns.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/arrays.md: estimates beside measured matmuls, and whole models.
+"""Prints the tables of docs/reference/arrays.md: measured matmuls, and whole models.
 
 python benchmarks/arrays.py build/models/minilm build/models/resnet50
 """

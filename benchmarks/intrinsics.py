@@ -1,4 +1,4 @@
-"""Runs transformers on the targets with matrix intrinsics, for the tables of docs/intrinsics.md.
+"""Runs transformers on the targets with matrix intrinsics, and prints errors and counters.
 
 python benchmarks/intrinsics.py build/models/minilm build/models/vit
 """

@@ -35,7 +35,7 @@ def case_of(row: Row) -> Case:
     except (KeyError, ValueError, VerifyError) as error:
         raise MeshcError(
             f"cannot use {error} in the row {','.join(map(str, row.values()))}; "
-            "docs/time.md lists the columns and their values"
+            "docs/reference/time.md lists the columns and their values"
         ) from None
     return case
 

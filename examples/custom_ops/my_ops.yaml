@@ -1,4 +1,4 @@
-# Two ops for ONNX nodes of the domain com.example. docs/custom-ops.md explains them.
+# Two ops for ONNX nodes of the domain com.example. docs/guide/custom-ops.md explains them.
 version: 1
 
 dialects:

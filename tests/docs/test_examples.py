@@ -77,7 +77,7 @@ def write_sharded_mlp():
     """mlp.mlir and in.npz, from the first example of jax.md."""
     pytest.importorskip("jax")
     names = {}
-    exec(dict(reversed([*blocks_of(REPOSITORY / "docs" / "jax.md")]))["python"], names)
+    exec(dict(reversed([*blocks_of(REPOSITORY / "docs" / "guide" / "jax.md")]))["python"], names)
 
     lowered = names["mlp"].trace(*names["arrays"]).lower(lowering_platforms=("cpu",))
     Path("mlp.mlir").write_text(lowered.as_text())
@@ -103,7 +103,9 @@ def empty_folder(tmp_path, monkeypatch):
 def test_commands(text):
     commands = commands_in(text)
     shutil.copytree(REPOSITORY / "examples" / "custom_ops", ".", dirs_exist_ok=True)
-    Path("model.mlir").write_text(dict(blocks_of(REPOSITORY / "docs" / "passes.md"))["mlir"])
+    Path("model.mlir").write_text(
+        dict(blocks_of(REPOSITORY / "docs" / "internals" / "passes.md"))["mlir"]
+    )
     if any("mlp.mlir" in command for command in commands):
         write_sharded_mlp()
 

@@ -22,7 +22,7 @@ def test_the_lowering(monkeypatch):
     model = make_model([node("PRelu", ["x", "slope"], "y")], inputs, ["y"])
 
     monkeypatch.delitem(LOWERINGS, ("", "PRelu"))
-    exec(example_of("models.md"), names := dict(vars(activations)))
+    exec(example_of("reference/models.md"), names := dict(vars(activations)))
 
     assert LOWERINGS["", "PRelu"] is names["prelu"]
     with meshc.compile(model) as program:
@@ -34,7 +34,7 @@ def test_the_rule():
     program = load_model(make_model(nodes, {"x": np.ones(4, "f4")}, ["y"]))
     assert [op.name for op in program.ops()] == ["meshc.sqrt", "meshc.reciprocal"]
 
-    exec(example_of("passes.md"), vars(simplify) | {"rules": (rules := Rules())})
+    exec(example_of("internals/passes.md"), vars(simplify) | {"rules": (rules := Rules())})
     rewrite(program, rules)
 
     assert [(op.name, op.node) for op in program.ops()] == [("meshc.rsqrt", "y")]

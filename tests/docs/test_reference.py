@@ -58,7 +58,11 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_table_of_limits_has_the_values_that_are_enforced():
-    table = text_of(REPOSITORY / "docs" / "files.md").partition("## Limits")[2].partition("##")[0]
+    table = (
+        text_of(REPOSITORY / "docs" / "reference" / "files.md")
+        .partition("## Limits")[2]
+        .partition("##")[0]
+    )
     documented = [int(each.replace(",", "")) for each in re.findall(r"([\d,]+) \|\n", table)]
 
     assert documented == [

@@ -15,7 +15,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
 
-    for language, text in blocks_of(REPOSITORY / "docs" / "tutorial.md"):
+    for language, text in blocks_of(REPOSITORY / "docs" / "guide" / "tutorial.md"):
         if language == "python":
             exec(text, names)
             continue

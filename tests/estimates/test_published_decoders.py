@@ -1,7 +1,7 @@
 """Reports on decoders, against the speeds in tt-metal's models/tt_transformers/PERF.md.
 
-The host's two constants were fitted to 28 rows, these among them. docs/time.md has the errors with
-each model left out.
+The host's two constants were fitted to 28 rows, these among them. docs/reference/time.md
+has the errors with each model left out.
 """
 
 import json

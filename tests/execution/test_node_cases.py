@@ -21,7 +21,7 @@ from support.programs import REPOSITORY
 from support.trials.control import loops_on_the_device
 
 PASSING = Path(__file__).with_name("passing_node_cases.txt")
-SUPPORT_TABLE = REPOSITORY / "docs" / "onnx-support.md"
+SUPPORT_TABLE = REPOSITORY / "docs" / "reference" / "onnx-support.md"
 CASES_PER_OP = 2
 
 

@@ -1,4 +1,4 @@
-// The rules of docs/silicon.md, one value at a time, with nothing done for speed.
+// The rules of docs/reference/silicon.md, one value at a time, with nothing done for speed.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-"""The rules of docs/silicon.md in whole numbers, for all results of a product at once."""
+"""The rules of docs/reference/silicon.md in whole numbers, for all results of a product at once."""
 
 import numpy as np
 

@@ -1,6 +1,6 @@
 """Writes weights.bin: images of the first chip's DRAM banks, and the shards in which others differ.
 
-All of it is ready to be mapped in place. docs/emitted-program.md has the format.
+All of it is ready to be mapped in place. docs/reference/emitted-program.md has the format.
 """
 
 import hashlib

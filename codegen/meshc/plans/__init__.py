@@ -1,4 +1,4 @@
-"""What the planners decide, why, and the YAML file that holds it. See docs/planning.md."""
+"""What the planners decide, why, and the file that holds it. See docs/reference/planning.md."""
 
 from meshc.plans.model import (
     Decision,

@@ -1,4 +1,4 @@
-"""Precision rules: number formats and fidelities, by role and by node. See docs/precision.md."""
+"""Precision rules: formats and fidelities, by role and by node. See docs/guide/precision.md."""
 
 from meshc.precision.loader import PrecisionSource, load_precision, operand_format, parse_format
 from meshc.precision.model import Arithmetic, Precision, PrecisionRule, Settings

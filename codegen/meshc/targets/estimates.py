@@ -1,4 +1,4 @@
-"""The time of a planned op, by the formulas of ops.yaml. docs/time.md explains them."""
+"""The time of a planned op, by the formulas of ops.yaml. docs/reference/time.md explains them."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias

@@ -35,7 +35,7 @@ chip:
     [[0, 11], [0, 1], [0, 5], [0, 7], [5, 1], [5, 11],
      [5, 2], [5, 9], [5, 8], [5, 3], [5, 5], [5, 7]]
 
-  # The constants of the time estimate, which docs/time.md explains.
+  # The constants of the time estimate, which docs/reference/time.md explains.
   timing:
     calibrated: true
 

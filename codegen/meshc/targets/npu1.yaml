@@ -47,7 +47,7 @@ array:
   queue_depth: 4              # commands that wait at one channel
   largest_lock: 63
 
-  # The time estimate is rough: see docs/arrays.md.
+  # The time estimate is rough: see docs/reference/arrays.md.
   dram_gb_per_s: 14           # what published matmuls reach, not what the memory can do
 
 formats: [bf16]

@@ -26,7 +26,7 @@ chip:
   dram_banks:                 # or just a number of banks
     [[0, 11], [0, 2], [0, 9], [0, 5], [9, 11], [9, 3], [9, 8], [9, 6]]
 
-  # The constants of the time estimate, which docs/time.md explains.
+  # The constants of the time estimate, which docs/reference/time.md explains.
   timing:
     calibrated: true
 

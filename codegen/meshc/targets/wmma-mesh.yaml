@@ -1,6 +1,6 @@
 # A hypothetical machine: no such chip exists. It is a grid of cores like the n150's, in which each
 # core has one matrix unit of AMD's RDNA3 in place of the tile engine. Only the intrinsics'
-# layouts and cycles come from real hardware. See docs/intrinsics.md.
+# layouts and cycles come from real hardware. See docs/reference/intrinsics.md.
 version: 1
 name: wmma-mesh
 summary: Hypothetical machine with WMMA matrix units

@@ -1,4 +1,4 @@
-"""Programs that are written directly in Python. docs/meshes.md introduces them."""
+"""Programs that are written directly in Python. docs/reference/meshes.md introduces them."""
 
 from meshc.tracer.compilation import jit
 from meshc.tracer.meshes import Mesh, MeshArray, open_mesh

@@ -1,4 +1,4 @@
-"""Reads from a graph where a narrow format may round, by the rules of docs/layouts.md."""
+"""Reads from a graph where a narrow format may round, by the rules of docs/reference/layouts.md."""
 
 from dataclasses import dataclass
 

@@ -1,6 +1,6 @@
 """Builds a decoder as two functions, `prefill` and `decode`, over a cache that is state.
 
-docs/decoders.md gives their inputs and outputs.
+docs/guide/decoders.md gives their inputs and outputs.
 """
 
 from dataclasses import dataclass

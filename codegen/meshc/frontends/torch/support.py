@@ -17,7 +17,7 @@ from meshc.frontends.torch.vetting import Json, operator_named
 
 _CURE = (
     "Write them with other ops, or compute them outside the model. "
-    "docs/pytorch.md says what is supported."
+    "docs/guide/pytorch.md says what is supported."
 )
 _RANDOM = "which draws random numbers (for dropout, call module.eval() before exporting)"
 

@@ -1,4 +1,4 @@
-"""The passes that take a graph onto an array of cores and its host. docs/arrays.md shows each."""
+"""Passes that take a graph onto an array of cores and its host. See docs/reference/arrays.md."""
 
 from meshc.ir.passes import Pass
 from meshc.passes.array.assign_channels import AssignChannels

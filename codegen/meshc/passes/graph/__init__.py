@@ -1,4 +1,4 @@
-"""Passes that know no device: they fold, simplify and fuse. docs/passes.md describes each."""
+"""Passes that know no device: they fold, simplify and fuse. See docs/internals/passes.md."""
 
 from meshc.ir.passes import Pass
 from meshc.passes.graph.affine import FoldAffine

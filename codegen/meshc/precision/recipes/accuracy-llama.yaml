@@ -1,5 +1,5 @@
 # Tenstorrent's `accuracy` recipe for Llama 3, Mistral and Phi.
-# The figures are those of tt-metal's models/tt_transformers. docs/precision.md lists the departures.
+# The figures are those of tt-metal's models/tt_transformers. docs/guide/precision.md lists the departures.
 version: 1
 match: any  # Each family has only some of these modules.
 default: {activations: bf16, weights: bfp8, state: bfp8, fidelity: hifi2}

@@ -1,4 +1,4 @@
-"""Finds attention in a graph, and fits it to the tensors round it. See docs/attention.md."""
+"""Finds attention, and fits it to the tensors round it. See docs/internals/attention.md."""
 
 from dataclasses import dataclass
 

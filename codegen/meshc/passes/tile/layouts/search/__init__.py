@@ -1,4 +1,4 @@
-"""The search behind -O2. docs/planning.md describes it.
+"""The search behind -O2. docs/reference/planning.md describes it.
 
 problem.py      the ops and tensors to decide on, and what a choice costs and needs
 given.py        what a plan file fixes
