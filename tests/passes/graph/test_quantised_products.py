@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx.numpy_helper import to_array
 
 import meshc
 from support.importing import random, run_onnxruntime
@@ -33,7 +34,24 @@ def convolution(x, weight, zero_point=120, **settings):
     return quantised("ConvInteger", x, codes(*weight), zero_point, np.float32(0.01), **settings)
 
 
+def with_bias(model, inputs):
+    """The quantiser rounds a convolution's bias to the steps of its sums."""
+    quantise, product, _, both, scale = model.graph.node
+    nodes = [
+        *(quantise, product, both),
+        node("Div", ["bias", "both"], "steps"),
+        node("Floor", ["steps"], "whole"),
+        node("Cast", ["whole"], "start", to=6),
+        node("Add", ["sums", "start"], "total"),
+        node("Cast", ["total"], "floats", to=1),
+        scale,
+    ]
+    weights = {each.name: to_array(each) for each in model.graph.initializer}
+    return make_model(nodes, inputs, ["y"], weights | {"bias": random(8, 1)}), inputs
+
+
 MODELS = {
+    "biased": lambda shift: with_bias(*MODELS["padded"](shift)),
     "dense": lambda shift: dense(random(2, 5, 70) + shift),
     "symmetric": lambda shift: dense(random(5, 700) + shift, 128),
     "unsigned": lambda shift: dense(random(5, 70) + shift, 0),

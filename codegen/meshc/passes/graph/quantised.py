@@ -16,6 +16,7 @@ from meshc.op_rules import rule_of
 from meshc.passes.graph.cleanup import Cse
 from meshc.passes.graph.contractions import Contraction, QuantisedProduct
 from meshc.passes.graph.matching import (
+    either_order,
     element_of,
     producer,
     scalar,
@@ -56,7 +57,7 @@ class QuantiseProducts(Pass):
 
 @dataclass(frozen=True)
 class FuseQuantisers(Pass):
-    """Lets a chain write its result as the small integers to which it is then cast."""
+    """Lets a chain write its result as the integers to which it is then cast."""
 
     name = "fuse-quantisers"
 
@@ -73,8 +74,8 @@ def _has_integer_products(program: Program) -> bool:
 @narrowing.on(ops.CastOp)
 def multiply_bytes(op: ops.CastOp, builder: Builder) -> SSAValue | None:
     """With zero points p and q, sum((a - p)(b - q)) = sum(ab) - p sum(b - q) - q sum(a)."""
-    product = op.input.owner
-    if op.element != _F32 or not isinstance(product, Contraction) or not op.input.has_one_use():
+    product, addends = _sum_behind(op.input)
+    if op.element != _F32 or product is None:
         return None
     left, right = product.operands[:2]
     if not (is_small(left) and is_small(right)) or size_of(left) * size_of(right) == 0:
@@ -106,7 +107,18 @@ def multiply_bytes(op: ops.CastOp, builder: Builder) -> SSAValue | None:
         terms.subtract(_product(product, a.stored, ones, builder), b.zero_point)
     if starts:
         terms.add(reduce(lambda x, y: builder.emit(ops.AddOp(x, y)), starts))
+    for addend in addends:
+        terms.add(addend)
     return terms.total(builder)
+
+
+def _sum_behind(value: SSAValue) -> tuple[Contraction | None, list[SSAValue]]:
+    """The product that only this value needs, and a bias that was quantised as the model ran."""
+    add = sole_producer(value, ops.AddOp)
+    for sums, *addends in either_order(add) if add else [(value,)]:
+        if isinstance(sums.owner, Contraction) and sums.has_one_use() and not is_recipe(sums):
+            return sums.owner, addends
+    return None, []
 
 
 class _Terms:
@@ -184,7 +196,11 @@ def widen_last(op: ops.ReshapeOp, builder: Builder) -> SSAValue | None:
 @quantising.on(ops.CastOp)
 def write_integers(op: ops.CastOp, builder: Builder) -> SSAValue | None:
     chain = op.input.owner
-    if op.element not in _STORED or element_of(op.input) != _F32 or not op.input.has_one_use():
+    if (
+        op.element not in (*_STORED, _I32)
+        or element_of(op.input) != _F32
+        or not op.input.has_one_use()
+    ):
         return None
     if not isinstance(chain, ops.FusedOp | QuantisedProduct):
         return None
