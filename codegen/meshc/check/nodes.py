@@ -4,7 +4,7 @@ meshc returns the values between its ops, and the reference computes each of the
 own values just before it. What differs then is the node's doing, and nothing inherited.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from onnx import helper, shape_inference
@@ -96,40 +96,23 @@ class NodeProbe:
         findings = {v: self._finding(v, actual[v], expected[v], actual.keys()) for v in actual}
         if self._tolerance.is_narrow:
             return list(findings.values())
-        noise = self._noise({v: f for v, f in findings.items() if f.departs}, actual, expected)
-        return [replace(finding, noise=noise.get(v)) for v, finding in findings.items()]
 
-    def _noise(
-        self,
-        departing: Mapping[str, Finding],
-        actual: Mapping[str, Array],
-        expected: Mapping[str, Array],
-    ) -> dict[str, Difference]:
-        """A node may amplify rounding itself, as an LSTM does that quantises its state.
-
-        One that decides a size gives the compiler's value, which stems from the model's inputs
-        rather than from the device's values. So the reference computes it from those too.
-        """
+        # What decides a size is the compiler's value, which stems from the model's inputs rather
+        # than from the device's values. So the reference computes it from those too.
         deciding = {_outermost(node, self._nodes) for node in deciding_nodes(self._trial.program)}
-        held = [v for v, each in departing.items() if deciding & {each.node, *each.fused}]
-        others = [value for value in departing if value not in held]
-
-        def measure(
-            names: list[str], given: Mapping[str, Array], usual: Mapping[str, Array]
-        ) -> dict[str, Difference]:
-            ours, reruns = (
-                {v: actual[v] for v in names},
-                self._reference.nudged_values(names, given),
-            )
-            return own_noise(ours, usual, reruns, self._tolerance, least=self._tolerance.limit)
-
-        noise = measure(others, actual, expected)
+        held = [v for v, f in findings.items() if f.departs and deciding & {f.node, *f.fused}]
         if held:
-            usual = self._reference.values(held, given={})
-            agreeing = {v: self._tolerance.compare(actual[v], usual[v]) for v in held}
-            noise |= {v: difference for v, difference in agreeing.items() if difference.matches}
-            noise |= measure([value for value in held if value not in noise], {}, usual)
-        return noise
+            expected |= self._reference.values(held, given={})
+            findings |= {v: self._finding(v, actual[v], expected[v], actual.keys()) for v in held}
+
+        # A node may amplify rounding itself, as an LSTM does that quantises its state.
+        noise: dict[str, Difference] = {}
+        for names, given in ((held, {}), ([v for v in actual if v not in held], actual)):
+            departing = {v: actual[v] for v in names if findings[v].departs}
+            reruns = self._reference.nudged_values(list(departing), given)
+            tolerance = self._tolerance
+            noise |= own_noise(departing, expected, reruns, tolerance, least=tolerance.limit)
+        return [replace(finding, noise=noise.get(v)) for v, finding in findings.items()]
 
     def _finding(
         self, value: str, actual: Array, expected: Array, seen: Collection[str]
