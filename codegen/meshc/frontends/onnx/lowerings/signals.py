@@ -7,6 +7,9 @@ from meshc.frontends.common.limits import check_table_size
 from meshc.frontends.common.tensor import Tensor
 from meshc.frontends.onnx.node import Node, lowers
 
+_TILT = 2.0**-60
+"""An angle far below any rounding error, which decides only the sign of a zero."""
+
 
 @lowers("DFT")
 def dft(node: Node) -> Tensor:
@@ -21,7 +24,7 @@ def dft(node: Node) -> Tensor:
     bins = length // 2 + 1 if onesided else length
     x = x.slice(-2, 0, bins if inverse else length)
     if not inverse:
-        return transform(x, fourier_basis(x.shape[-2], bins, length)).moveaxis(-2, axis)
+        return _forward(x, bins, length).moveaxis(-2, axis)
 
     # The inner frequencies also stand for their missing mirror images.
     basis = fourier_basis(x.shape[-2], length, length).conj() / length
@@ -41,4 +44,16 @@ def stft(node: Node) -> Tensor:
     frames = (planes if window is None else planes * window).moveaxis(1, -1)
 
     bins = length // 2 + 1 if node.flag("onesided") else length
-    return transform(frames, fourier_basis(length, bins, length))
+    return _forward(frames, bins, length)
+
+
+def _forward(x: Tensor, bins: int, length: int) -> Tensor:
+    """Gives a real signal's real bins the phase that they have in PyTorch, 0 or +pi.
+
+    PyTorch exports atan2 so that an imaginary part of exactly zero gives -pi, which a vocoder was
+    not trained on. That part is exact in other runtimes only if the length is a power of two.
+    """
+    basis = fourier_basis(x.shape[-2], bins, length)
+    if x.shape[-1] == 1 and length.bit_count() > 1:
+        basis[:, 2 * np.arange(bins) % length == 0] *= 1 - _TILT * 1j
+    return transform(x, basis)
