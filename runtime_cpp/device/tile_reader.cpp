@@ -14,6 +14,11 @@ bool is_multicast(const CoreGroup* group) {
   return group != nullptr && group->top_left != group->bottom_right;
 }
 
+/// Of a multicast's receivers, only the one that asks for it has anything to count.
+bool has_to_count(const Core& core, const CoreGroup* group) {
+  return !is_multicast(group) || group->requester == core.index();
+}
+
 [[gnu::always_inline]] inline void count_fetch(Core& core, const Storage& tensor, Location location,
                                                const CoreGroup* group, int tiles = 1) {
   if (is_multicast(group)) {
@@ -26,17 +31,14 @@ bool is_multicast(const CoreGroup* group) {
 /// Transfers a rectangle of tiles that need no copy, and calls `visit(slot, tile, stored)` for
 /// each.
 template <class Visit>
-[[gnu::always_inline]] inline void view_block(Core& core, const LandingBuffer& buffer,
+[[gnu::always_inline]] inline void view_block(Core& core, const Storage& source,
                                               const Block& block, bool along_rows,
                                               const CoreGroup* group, Visit visit) {
   // Checking the corners checks every tile, and a view needs nothing else but to be counted.
-  const Storage& source = *buffer.tensor;
-  core.slot(buffer, block.rows * block.columns - 1);
   core.check_access(source, {block.first_row, block.first_column});
   core.check_access(source, {block.end_row() - 1, block.end_column() - 1});
 
-  // Of a multicast's receivers, only the one that asks for it has anything to count.
-  const bool counts = !is_multicast(group) || group->requester == core.index();
+  const bool counts = has_to_count(core, group);
   const bool has_data = core.has_data();
 
   // The tiles of a column that come from one bank are found and counted together.
@@ -85,11 +87,23 @@ std::byte* fetch_tile(Core& core, const LandingBuffer& buffer, Int slot, TileInd
   return core.has_data() ? tensor.bytes_at(location) : nullptr;
 }
 
+void view_columns(Core& core, const Storage& tensor, const Block& block, const CoreGroup* group,
+                  const std::byte** stored) {
+  view_block(core, tensor, block, false, group,
+             [&](Int slot, TileIndex, const std::byte* view) { stored[slot] = view; });
+}
+
+void count_block(Core& core, const Storage& tensor, const Block& block, const CoreGroup* group) {
+  if (has_to_count(core, group)) {
+    view_block(core, tensor, block, true, group, [](Int, TileIndex, const std::byte*) {});
+  }
+}
+
 void fetch_columns(Core& core, const LandingBuffer& buffer, const Block& block,
                    const CoreGroup* group, const std::byte** stored) {
   if (block.rows * block.columns > 0 && buffer.tensor->is_tiled() && !core.is_checked()) {
-    return view_block(core, buffer, block, false, group,
-                      [&](Int slot, TileIndex, const std::byte* view) { stored[slot] = view; });
+    core.slot(buffer, block.rows * block.columns - 1);
+    return view_columns(core, *buffer.tensor, block, group, stored);
   }
   block.for_each_tile([&](TileIndex tile) {
     const Int slot = block.position_of(tile, false);
@@ -107,9 +121,7 @@ TileReader<T>::TileReader(Core& core, std::size_t operand, Walk walk)
       held_(core.registers().take<Held>(slots())),
       operand_(operand) {
   std::uninitialized_default_construct_n(held_, slots());
-  const bool is_ready = tensor().encoding().template stores<T>() && tensor().packing().empty() &&
-                        buffer_->unpacking.only_decodes();
-  if (core.has_data() && !is_ready) {
+  if (core.has_data() && !is_ready_to_use<T>(*buffer_)) {
     unpacked_ = core.registers().take<T>(slots() * kTileSize);
   }
 }
@@ -158,7 +170,8 @@ void TileReader<T>::read_block(const Block& block, Walk walk, const CoreGroup* g
     }
     held_[slot] = {tile, values[slot]};
   };
-  view_block(*core_, *buffer_, block, along_rows, group, take);
+  core_->slot(*buffer_, block.rows * block.columns - 1);
+  view_block(*core_, tensor(), block, along_rows, group, take);
 }
 
 template <class T>

@@ -17,6 +17,19 @@ std::byte* fetch_tile(Core& core, const LandingBuffer& buffer, Int slot, TileInd
 void fetch_columns(Core& core, const LandingBuffer& buffer, const Block& block,
                    const CoreGroup* group, const std::byte** stored);
 
+// For a kernel that makes the transfers of several steps at once, and has checked that each step's
+// fit their buffer. The tensor must be tiled. The first gives views, and the second only counts.
+void view_columns(Core& core, const Storage& tensor, const Block& block, const CoreGroup* group,
+                  const std::byte** stored);
+void count_block(Core& core, const Storage& tensor, const Block& block, const CoreGroup* group);
+
+/// Whether a buffer's tiles hold values of type T that need no unpacking.
+template <class T>
+bool is_ready_to_use(const LandingBuffer& buffer) {
+  return buffer.tensor->encoding().stores<T>() && buffer.tensor->packing().empty() &&
+         buffer.unpacking.only_decodes();
+}
+
 class UnpackedTiles;
 
 /// Reads an operand's tiles. A tile stays valid until its slot is used again. Its padding may hold

@@ -99,6 +99,7 @@ void multiply_rows(const TileProduct<float>& product, const StreamedTiles& right
   Floats sums[kRows][kTileVectors];
   for_each_sum(sums, [&](Floats& sum, int r, int c) {
     sum = product.start.load(corner + tile_offset(r, c));
+    __builtin_prefetch(product.result + corner + tile_offset(r, c), 1);
   });
 
   Stream stream;

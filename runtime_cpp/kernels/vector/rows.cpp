@@ -115,8 +115,8 @@ void multiply_faces(const float* a, const float* b, int count, float* result) {
   }
 }
 
-void add_face_product(const float* a, const float* b, float* sums) {
-  for (int at = 0; at < kFaceSize; at += kFloatLanes) {
+void add_face_product(const float* a, const float* b, int count, float* sums) {
+  for (int at = 0; at < count; at += kFloatLanes) {
     (Floats::load(a + at) * Floats::load(b + at) + Floats::load(sums + at)).store(sums + at);
   }
 }

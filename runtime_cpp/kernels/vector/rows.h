@@ -54,8 +54,8 @@ void scale_rows(const T* tile, int rows, const RowScaling<T>& scaling, T* result
 /// result = a * b, for the first `count` values of a tile.
 void multiply_faces(const float* a, const float* b, int count, float* result);
 
-/// sums += a * b, for one face.
-void add_face_product(const float* a, const float* b, float* sums);
+/// sums += a * b, for the first `count` values of a face.
+void add_face_product(const float* a, const float* b, int count, float* sums);
 
 /// Continues each row's running combination through a tile.
 template <class T>

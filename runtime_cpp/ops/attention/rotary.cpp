@@ -55,7 +55,9 @@ void rotate_faces(Core& core, std::span<const BatchMap> batches, bool streams) {
     const float* sine = sines.read(row, within);
     core.count_vector_passes(rotary_passes());
     if (core.has_data()) {
-      multiply_faces(own, cosine, open.extent.span(), open.values);
+      for_each_span(open.extent, [&](int offset, int count) {
+        multiply_faces(own + offset, cosine + offset, count, open.values + offset);
+      });
     }
 
     for (int face = 0; face < 2; ++face) {
@@ -64,7 +66,7 @@ void rotate_faces(Core& core, std::span<const BatchMap> batches, bool streams) {
       for (int top = 0; top < open.extent.rows && core.has_data(); top += kFaceSide) {
         const int offset = tile_offset(top, face * kFaceSide);
         add_face_product(other + tile_offset(top, partner % 2 * kFaceSide), sine + offset,
-                         open.values + offset);
+                         std::min(kFaceSide, open.extent.rows - top) * kFaceSide, open.values + offset);
       }
     }
   });

@@ -5,7 +5,6 @@
 
 #include "kernels/matmul/fidelity.h"
 #include "kernels/matmul/pairs.h"
-#include "kernels/matmul/thin.h"
 #include "ops/matmul/host_prefetch.h"
 
 namespace meshc {
@@ -134,11 +133,6 @@ Contraction<T>::Contraction(Core& core, const ContractionPlan<T>& plan, LeftOper
     sums_ = silicon_.emplace(core, plan.unit->silicon()->accumulator, sum_tiles).accumulator();
   }
 
-  if (plan.method.kernel == ProductMethod::kThin) {
-    streamed_ = core.registers().take<const std::byte*>(operand_tiles(plan.schedule) +
-                                                        StreamedTiles::kAhead);
-  }
-
   const Int term_tiles = std::ssize(plan.method.terms) * operand_tiles(plan.schedule);
   if (term_tiles > 0 && core.has_data()) {
     term_tiles_ = core.registers().take<const T*>(term_tiles);
@@ -148,21 +142,16 @@ Contraction<T>::Contraction(Core& core, const ContractionPlan<T>& plan, LeftOper
 
 template <class T>
 void Contraction<T>::run() {
-  std::optional<HostPrefetch<T>> prefetch;
-  if (core_.has_data() && streamed_ == nullptr) {
-    prefetch.emplace(core_, plan_, left_);
-  }
+  HostPrefetch<T> prefetch(core_, plan_, left_);
 
   std::optional<ContractionStep> step = plan_.first_step(core_.block());
   for (bool loads_left = true; step;) {
     load(*step, loads_left);
-    if (prefetch) {
-      prefetcher_ = prefetch->begin_step(*step);
+    if (core_.has_data()) {
+      prefetcher_ = prefetch.begin_step(*step);
     }
     multiply_step(*step, plan_.is_last(*step));
-    if (prefetch) {
-      prefetch->end_step(prefetcher_);
-    }
+    prefetch.end_step(prefetcher_);
 
     const std::optional<ContractionStep> next = plan_.step_after(*step, core_.block());
     loads_left = next && !left_.same_tiles(*step, *next);
@@ -192,29 +181,12 @@ void Contraction<T>::load(const ContractionStep& step, bool loads_left) {
           skips ? left_.live_terms(step, row, left_tiles_ + row * step.depth_tiles()) : nullptr;
     }
   }
-  load_right(step);
-}
 
-template <class T>
-void Contraction<T>::load_right(const ContractionStep& step) {
   const Block right = plan_.right_tiles(step);
-  if (right == std::exchange(loaded_right_, right)) {
-    return;
-  }
-
-  // Cores above one another share the right operand, unless each matrix has its own.
-  const CoreGroup* group = plan_.right.matrices == 1 ? &core_.assignment().same_columns : nullptr;
-  const Int count = right.rows * right.columns;
-  if (streamed_ == nullptr) {
-    right_.read_block(right, TileReader<T>::Walk::DownColumns, group, right_tiles_);
-    return split_into_terms(right_tiles_, count, &ProductTerm::right);
-  }
-
-  fetch_columns(core_, core_.operand(kRightOperand), right, group, streamed_);
-  if (core_.has_data() && count > 0) {
-    const std::span ahead(streamed_ + count, StreamedTiles::kAhead);
-    std::ranges::fill(ahead, streamed_[count - 1]);
-    list_tiles_after(core_, plan_, step, ahead);
+  if (right != std::exchange(loaded_right_, right)) {
+    right_.read_block(right, TileReader<T>::Walk::DownColumns, plan_.sharers_of_right(core_),
+                      right_tiles_);
+    split_into_terms(right_tiles_, right.rows * right.columns, &ProductTerm::right);
   }
 }
 
@@ -284,11 +256,6 @@ void Contraction<T>::multiply_tile(const ContractionStep& step, Int row, Int col
   product.clamp = clamp;
   product.live_terms = live_terms_[row];
   if constexpr (kIsWide<T>) {
-    if (streamed_ != nullptr) {
-      const LandingBuffer& right = core_.operand(kRightOperand);
-      return multiply_thin(product, {streamed_ + column * step.depth_tiles(),
-                                     right.tensor->encoding(), right.unpacking.kept.upto});
-    }
     if (plan_.method.kernel == ProductMethod::kPairs) {
       return multiply_pairs(product, prefetcher_);
     }

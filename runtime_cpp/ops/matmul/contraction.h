@@ -61,6 +61,19 @@ struct ContractionPlan {
   /// The tiles of the right operand that a step multiplies by.
   Block right_tiles(const ContractionStep& step) const;
 
+  /// The same for a matmul's left operand. A step crosses from one matrix to the next only where
+  /// that has both.
+  Block left_tiles(const ContractionStep& step, const BatchMap& batches) const {
+    const Int row = step.block.first_row;
+    return {batches(result.matrix_of(row)) * result.matrix_tile_rows + result.within_matrix(row),
+            step.first_depth_tile, step.block.rows, step.depth_tiles()};
+  }
+
+  /// Cores above one another share the right operand, unless each matrix has its own.
+  const CoreGroup* sharers_of_right(const Core& core) const {
+    return right.matrices == 1 ? &core.assignment().same_columns : nullptr;
+  }
+
   const Schedule& schedule;
   const Geometry& result;
   const Geometry& right;
@@ -159,7 +172,6 @@ class Contraction {
 
  private:
   void load(const ContractionStep& step, bool loads_left);
-  void load_right(const ContractionStep& step);
   void split_into_terms(const T** tiles, Int count, BitRange ProductTerm::* side);
   void multiply_step(const ContractionStep& step, bool finishes);
   void multiply_tile(const ContractionStep& step, Int row, Int column, const T* partial, T* sums,
@@ -178,9 +190,6 @@ class Contraction {
   const T** left_tiles_;
   const T** right_tiles_;
   Block loaded_right_;
-
-  /// For a thin product, the right tiles as they are stored, and then those that come next.
-  const std::byte** streamed_ = nullptr;
 
   /// The live terms of each row. Null where there are no zeros to skip.
   const LiveTerms** live_terms_;

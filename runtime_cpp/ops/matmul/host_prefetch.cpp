@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <optional>
 
-#include "device/processors.h"
 #include "kernels/matmul/matmul.h"
 
 namespace meshc {
@@ -31,16 +30,6 @@ Int prefetch_calls_in(const ContractionStep& step, const Geometry& result) {
   return calls * step.block.columns;
 }
 
-/// Goes on to the next step, which after a core's last is the first of the core at the next turn.
-template <class T>
-void advance_step(const Core& core, const ContractionPlan<T>& plan, std::size_t& turn,
-                  std::optional<ContractionStep>& step) {
-  step = plan.step_after(*step, *core.block_at(turn));
-  if (!step && core.block_at(++turn) != nullptr) {
-    step = plan.first_step(*core.block_at(turn));
-  }
-}
-
 }  // namespace
 
 void announce_panel(const Storage& tensor, const Block& panel, Lookahead& lookahead) {
@@ -52,36 +41,6 @@ void announce_panel(const Storage& tensor, const Block& panel, Lookahead& lookah
     for (Int column = panel.first_column; column < panel.end_column(); ++column) {
       for (Int row = panel.first_row; row < panel.end_row(); ++row) {
         lookahead.add(address(row, column));
-      }
-    }
-  }
-}
-
-void expect_weights_after(OpRun& run, const Buffer& weight) {
-  if (weight.is_weight && weight.first_bank != nullptr) {
-    const auto banks = static_cast<int>(run.device().chip().dram_banks.size());
-    run.device().processors().pool().idle_prefetch().expect(weight.first_bank + weight.bytes,
-                                                            weight.bank_stride, banks);
-  }
-}
-
-template <class T>
-void list_tiles_after(const Core& core, const ContractionPlan<T>& plan, const ContractionStep& step,
-                      std::span<const std::byte*> tiles) {
-  const Storage& right = *core.operand(kRightOperand).tensor;
-  std::size_t turn = core.turn();
-  std::optional next = step;
-  auto listed = tiles.begin();
-
-  for (std::size_t steps = 0; steps < tiles.size() && listed != tiles.end(); ++steps) {
-    advance_step(core, plan, turn, next);
-    if (!next || !right.is_tiled()) {
-      return;
-    }
-    const Block panel = plan.right_tiles(*next);
-    for (Int column = panel.first_column; column < panel.end_column(); ++column) {
-      for (Int row = panel.first_row; row < panel.end_row() && listed != tiles.end(); ++row) {
-        *listed++ = right.host_bytes({row, column}).data();
       }
     }
   }
@@ -104,9 +63,8 @@ HostPrefetch<T>::HostPrefetch(Core& core, const ContractionPlan<T>& plan,
 
 template <class T>
 Prefetcher HostPrefetch<T>::begin_step(const ContractionStep& step) {
-  while (cursor_.step && cursor_.lookahead.has_room()) {
+  for (; cursor_.step && cursor_.lookahead.has_room(); advance()) {
     announce(*cursor_.step);
-    advance_step(core_, plan_, cursor_.turn, cursor_.step);
   }
   return cursor_.lookahead.begin_step(core_.operand(kRightOperand).tensor->tile_bytes(),
                                       prefetch_calls_in(step, plan_.result));
@@ -128,10 +86,15 @@ void HostPrefetch<T>::announce(const ContractionStep& step) {
   lookahead.close_step();
 }
 
-#define INSTANTIATE(T)                                                      \
-  template class HostPrefetch<T>;                                           \
-  template void list_tiles_after<T>(const Core&, const ContractionPlan<T>&, \
-                                    const ContractionStep&, std::span<const std::byte*>);
+template <class T>
+void HostPrefetch<T>::advance() {
+  cursor_.step = plan_.step_after(*cursor_.step, *core_.block_at(cursor_.turn));
+  if (!cursor_.step && core_.block_at(++cursor_.turn) != nullptr) {
+    cursor_.step = plan_.first_step(*core_.block_at(cursor_.turn));
+  }
+}
+
+#define INSTANTIATE(T) template class HostPrefetch<T>;
 MESHC_FOR_COMPUTE_TYPES(INSTANTIATE)
 #undef INSTANTIATE
 

@@ -3,6 +3,7 @@
 #include "ops/matmul/contraction.h"
 #include "ops/matmul/host_prefetch.h"
 #include "ops/matmul/left_zeros.h"
+#include "ops/matmul/thin_product.h"
 
 namespace meshc {
 namespace {
@@ -11,8 +12,8 @@ namespace {
 template <class T>
 class LeftMatrix final : public LeftOperand<T> {
  public:
-  LeftMatrix(Core& core, const BatchMap& batches)
-      : core_(core), batches_(batches), reader_(core, 0) {}
+  LeftMatrix(Core& core, const ContractionPlan<T>& plan, const BatchMap& batches)
+      : core_(core), plan_(plan), batches_(batches), reader_(core, 0) {}
 
   void load(const ContractionStep& step, const T** tiles) override {
     reader_.read_block(tiles_of(step), TileReader<T>::Walk::AlongRows,
@@ -35,16 +36,10 @@ class LeftMatrix final : public LeftOperand<T> {
   }
 
  private:
-  /// A step's left tiles. A step crosses from one matrix to the next only where the left operand
-  /// has both.
-  Block tiles_of(const ContractionStep& step) const {
-    const Geometry& result = core_.result(0).tensor->geometry();
-    const Int row = step.block.first_row;
-    return {batches_(result.matrix_of(row)) * result.matrix_tile_rows + result.within_matrix(row),
-            step.first_depth_tile, step.block.rows, step.depth_tiles()};
-  }
+  Block tiles_of(const ContractionStep& step) const { return plan_.left_tiles(step, batches_); }
 
   Core& core_;
+  const ContractionPlan<T>& plan_;
   const BatchMap& batches_;
   TileReader<T> reader_;
 };
@@ -60,12 +55,16 @@ void execute::matmul(OpRun& run, const Tensor& a, const Tensor& b,
     if (plan.has_method()) {
       plan.method = ProductMethod::for_matmul(run, fidelity);
     }
-    if (plan.method.kernel == ProductMethod::kThin) {
-      expect_weights_after(run, *b.storage().buffer());
+    if constexpr (kIsWide<T>) {
+      if (plan.method.kernel == ProductMethod::kThin && can_view_whole_depth(run)) {
+        expect_weights_after(run, *b.storage().buffer());
+        return run.on_cores([&](Core& core) { multiply_thin_block(core, plan, batches); },
+                            order_for_reuse(a, b));
+      }
     }
     run.on_cores(
         [&](Core& core) {
-          LeftMatrix<T> left(core, batches);
+          LeftMatrix<T> left(core, plan, batches);
           Contraction<T>(core, plan, left).run();
         },
         order_for_reuse(a, b));

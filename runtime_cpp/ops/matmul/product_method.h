@@ -10,6 +10,7 @@
 namespace meshc {
 
 struct ProductMethod {
+  /// A `Contraction` takes a thin product as tiles, which gives the same bits.
   enum Kernel { kTiles, kThin, kPairs };
 
   /// For the product of the first two operands, which are floats. Their readers drop the bits that
