@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=generated/spec.schema.json
 #
 # Every enum, attribute and op of meshc, each declared once. `meshc gen` renders this file into
-# generated/. docs/spec.md describes the language.
+# generated/. docs/reference/spec.md describes the language.
 version: 1
 
 dialects:
@@ -810,7 +810,7 @@ dialects:
         returns: int
         value: 16
 
-      # The time model, which docs/time.md explains. A rate in GB/s is one in bytes per nanosecond.
+      # The time model, which docs/reference/time.md explains. A rate in GB/s is one in bytes per nanosecond.
 
       attention_softmax_passes:
         summary: "The vector passes over a tile of scores: finding the peak, exponentiating, summing."

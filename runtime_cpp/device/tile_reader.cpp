@@ -31,9 +31,9 @@ bool has_to_count(const Core& core, const CoreGroup* group) {
 /// Transfers a rectangle of tiles that need no copy, and calls `visit(slot, tile, stored)` for
 /// each.
 template <class Visit>
-[[gnu::always_inline]] inline void view_block(Core& core, const Storage& source,
-                                              const Block& block, bool along_rows,
-                                              const CoreGroup* group, Visit visit) {
+[[gnu::always_inline]] inline void view_block(Core& core, const Storage& source, const Block& block,
+                                              bool along_rows, const CoreGroup* group,
+                                              Visit visit) {
   // Checking the corners checks every tile, and a view needs nothing else but to be counted.
   core.check_access(source, {block.first_row, block.first_column});
   core.check_access(source, {block.end_row() - 1, block.end_column() - 1});

@@ -1,5 +1,5 @@
-// Loads a .mfb file as the same `Program` that emitted C++ defines. docs/flatbuffer.md has the
-// format.
+// Loads a .mfb file as the same `Program` that emitted C++ defines. docs/reference/flatbuffer.md
+// has the format.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// The file that --stats writes. docs/emitted-program.md has the format.
+// The file that --stats writes. docs/reference/emitted-program.md has the format.
 #pragma once
 
 #include <string>

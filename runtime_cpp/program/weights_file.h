@@ -1,4 +1,5 @@
-// weights.bin: images of the DRAM banks, and shards. docs/emitted-program.md has the format.
+// weights.bin: images of the DRAM banks, and shards. docs/reference/emitted-program.md has the
+// format.
 #pragma once
 
 #include <map>

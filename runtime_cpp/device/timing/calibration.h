@@ -1,4 +1,5 @@
-// Which estimates rest on measurements, and how far off they may be. docs/time.md lists them.
+// Which estimates rest on measurements, and how far off they may be. docs/reference/time.md lists
+// them.
 #pragma once
 
 #include <string>

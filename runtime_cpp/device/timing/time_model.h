@@ -1,5 +1,5 @@
 // Estimates how long an op would take on the hardware, from what the emulator counted. The formulas
-// are those of ops.yaml. docs/time.md explains them and gives their errors.
+// are those of ops.yaml. docs/reference/time.md explains them and gives their errors.
 #pragma once
 
 #include "device/statistics.h"

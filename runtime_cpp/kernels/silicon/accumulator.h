@@ -1,4 +1,5 @@
-// How Tensix's matrix unit adds terms to its accumulator. docs/silicon.md gives the rules.
+// How Tensix's matrix unit adds terms to its accumulator. docs/reference/silicon.md gives the
+// rules.
 #pragma once
 
 #include "base/simd.h"

@@ -66,7 +66,8 @@ void rotate_faces(Core& core, std::span<const BatchMap> batches, bool streams) {
       for (int top = 0; top < open.extent.rows && core.has_data(); top += kFaceSide) {
         const int offset = tile_offset(top, face * kFaceSide);
         add_face_product(other + tile_offset(top, partner % 2 * kFaceSide), sine + offset,
-                         std::min(kFaceSide, open.extent.rows - top) * kFaceSide, open.values + offset);
+                         std::min(kFaceSide, open.extent.rows - top) * kFaceSide,
+                         open.values + offset);
       }
     }
   });

@@ -16,15 +16,15 @@ struct CacheUpdatePlan {
   /// The core that writes a tile row of one head of one user. It does not depend on the sequence,
   /// so sequences that overlap are written in order.
   Int writer(Int matrix, Int tile_row) const {
-    return (matrix * strips + tile_row % strips) % cores;
+    return (matrix * strips.value() + tile_row % strips) % cores;
   }
 
   SequenceOperands operands;
   Int sequences;
   Int tokens;
   Int heads;
-  Int strips;
-  Int cores;
+  Divisor strips;
+  Divisor cores;
 };
 
 /// Some positions of one head within a tile row of the cache, and where their values come from.
@@ -150,25 +150,26 @@ void execute::cache_update(OpRun& run, const Tensor& cache, const Tensor& rows, 
   const Int tokens = rows.shape()[0] / sequences;
   const Int writers = cache.shape()[0] * cache.shape()[1] * tiles_for(tokens);
   const bool copies = !run.overwrites(cache);
+  const Int cores = copies ? chip_cores : std::min(chip_cores, writers);
 
   const CacheUpdatePlan plan{
       .operands = {kWritingUsers, cache.shape()[0], run.device().take_position(0)},
       .sequences = sequences,
       .tokens = tokens,
       .heads = cache.shape()[1],
-      .strips = tiles_for(tokens),
-      .cores = copies ? chip_cores : std::min(chip_cores, writers)};
+      .strips = Divisor(tiles_for(tokens)),
+      .cores = Divisor(cores)};
 
   std::vector<std::function<void(Core&)>> phases;
   if (copies) {
-    phases.emplace_back([&](Core& core) { copy_share_of_cache(core, plan.cores); });
+    phases.emplace_back([&](Core& core) { copy_share_of_cache(core, cores); });
   }
   phases.emplace_back([&](Core& core) {
     core.always_transfer();
     update_cache_on_core(core, plan);
   });
   run.has_indirect_addresses();
-  run.on_first_cores(plan.cores, phases);
+  run.on_first_cores(cores, phases);
 }
 
 }  // namespace meshc

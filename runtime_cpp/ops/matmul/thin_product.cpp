@@ -103,7 +103,8 @@ void expect_weights_after(OpRun& run, const Buffer& weight) {
   }
 }
 
-void multiply_thin_block(Core& core, const ContractionPlan<float>& plan, const BatchMap& left_batches) {
+void multiply_thin_block(Core& core, const ContractionPlan<float>& plan,
+                         const BatchMap& left_batches) {
   const LandingBuffer& left = core.operand(0);
   const LandingBuffer& right = core.operand(kRightOperand);
   const Schedule& schedule = plan.schedule;

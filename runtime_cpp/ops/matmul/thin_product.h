@@ -15,6 +15,7 @@ bool can_view_whole_depth(const OpRun& run);
 /// small ops between two thin products would leave the host's memory idle.
 void expect_weights_after(OpRun& run, const Buffer& weight);
 
-void multiply_thin_block(Core& core, const ContractionPlan<float>& plan, const BatchMap& left_batches);
+void multiply_thin_block(Core& core, const ContractionPlan<float>& plan,
+                         const BatchMap& left_batches);
 
 }  // namespace meshc
