@@ -1,23 +1,20 @@
-"""Times `meshc compile` from a model to its executable, and the first build of the runtime.
+"""The rows of speed.py that time `meshc compile`, from a model to its executable.
 
-    python benchmarks/compile_time.py models/* --against ../another-checkout --first-build
-
-Each folder is one that export_models.py wrote. The cache holds the runtime and nothing of a model.
-The checkouts take turns, with this interpreter and its packages, and the best time counts.
+The cache holds the runtime and nothing of a model. Checkouts take turns, with this interpreter and
+its packages, and the best time counts.
 """
 
-import argparse
 import os
 import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from harness import Model, print_table
 
 HERE = Path(__file__).resolve().parent.parent
+REPEATS = 2
 
 
 def compile_seconds(checkout: Path, model: Model, scratch: Path, **variables: str) -> float:
@@ -38,22 +35,18 @@ def compile_seconds(checkout: Path, model: Model, scratch: Path, **variables: st
     return seconds
 
 
-def warm_row(model: Model, checkouts: list[Path], repeats: int, scratch: Path) -> dict[str, str]:
+def warm_row(model: Model, checkouts: list[Path], scratch: Path) -> dict[str, str]:
     rounds = [
         [compile_seconds(checkout, model, scratch, CCACHE_DISABLE="1") for checkout in checkouts]
-        for _ in range(repeats)
+        for _ in range(REPEATS)
     ]
     return row_of(model.name, [min(times) for times in zip(*rounds, strict=True)])
 
 
-def cold_row(model: Model, checkouts: list[Path], scratch: Path) -> dict[str, str]:
-    times = [
-        compile_seconds(
-            checkout, model, scratch, CCACHE_DISABLE="1", MESHC_CACHE_DIR=f"{scratch}/{number}"
-        )
-        for number, checkout in enumerate(checkouts)
-    ]
-    return row_of(f"{model.name}, from an empty cache", times)
+def cold_row(model: Model, scratch: Path) -> dict[str, str]:
+    cache = str(scratch / "cache")
+    seconds = compile_seconds(HERE, model, scratch, CCACHE_DISABLE="1", MESHC_CACHE_DIR=cache)
+    return row_of(f"{model.name}, from an empty cache", [seconds])
 
 
 def row_of(work: str, times: list[float]) -> dict[str, str]:
@@ -63,28 +56,11 @@ def row_of(work: str, times: list[float]) -> dict[str, str]:
     return row
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("models", nargs="+", type=lambda text: Model(Path(text).resolve()))
-    parser.add_argument("--against", type=Path, help="another checkout of meshc to compare with")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--first-build", action="store_true", help="also start from an empty cache")
-    arguments = parser.parse_args()
+def compare(models: list[Model], other: Path | None, first_build: bool, scratch: Path) -> None:
+    checkouts = [HERE, other.resolve()] if other else [HERE]
+    for checkout in checkouts:
+        compile_seconds(checkout, models[0], scratch)  # Fills the cache.
 
-    checkouts = [HERE, *([arguments.against.resolve()] if arguments.against else [])]
-    if not (checkouts[-1] / "codegen" / "meshc").is_dir():
-        parser.error(f"{arguments.against} is not a checkout of meshc")
-
-    with TemporaryDirectory() as name:
-        scratch, first = Path(name), arguments.models[0]
-        for checkout in checkouts:
-            compile_seconds(checkout, first, scratch)  # Fills the cache.
-
-        rows = [warm_row(each, checkouts, arguments.repeats, scratch) for each in arguments.models]
-        if arguments.first_build:
-            rows.append(cold_row(first, checkouts, scratch))
-    print_table(rows)
-
-
-if __name__ == "__main__":
-    main()
+    print_table([warm_row(model, checkouts, scratch) for model in models])
+    if first_build:
+        print_table([cold_row(models[0], scratch)])

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 # Before anything imports ONNX Runtime, which would otherwise upload telemetry.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
+THREADS = 2
+
 Arrays = dict[str, NDArray[Any]]
 
 

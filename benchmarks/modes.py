@@ -1,4 +1,4 @@
-"""Checks that a model's modes agree, and shows what optimisation levels and formats cost.
+"""Checks that a model's modes agree, and shows what checked mode and the levels cost.
 
 python benchmarks/modes.py build/models/*
 """
@@ -13,7 +13,6 @@ from pathlib import Path
 from harness import Executable, Model, Run, largest_error, reference_outputs
 
 TOTALS = ("dram_bytes", "noc_bytes", "ethernet_bytes", "l1_peak_bytes")
-FORMATS = ("bf16", "bfp8", "bfp4")
 TIMED = ("--threads", "2", "--repeat", "4")
 ROUNDS = 5
 
@@ -59,7 +58,6 @@ def compare_modes(executable: Executable) -> bool:
 def compare_variants(model: Model, default: Executable, folder: Path) -> None:
     quarter = write_quarter_l1_target(folder / "quarter.yaml")
     options = {"-O0": ["-O0"], "-O1": ["-O1"], "quarter L1": ["-O1", "--target", str(quarter)]}
-    options |= {name: ["--dtype", name] for name in FORMATS}
     variants = {"default": default}
     variants |= {name: model.compile(folder / name, *flags) for name, flags in options.items()}
 

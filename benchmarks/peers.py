@@ -1,4 +1,4 @@
-"""What meshc is timed against: ONNX Runtime, OpenVINO, and the processor's own peak."""
+"""What meshc is timed against: ONNX Runtime, OpenVINO, and the processor's own peaks."""
 
 import os
 import subprocess
@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from harness import Model, run_measuring_memory
 
@@ -20,17 +21,25 @@ def onnx_runtime(model: Model, threads: int) -> Callable[[], object]:
     return lambda: session.run(None, inputs)
 
 
-def openvino(model: Model, threads: int) -> Callable[[], object]:
-    """With static shapes and no copies. Left alone, it computes in bf16 where the CPU can."""
+def _openvino_core() -> Any:
     # Importing it would otherwise report to its makers.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     from openvino import Core
 
-    core, inputs = Core(), model.inputs()
+    return Core()
+
+
+def has_bf16_products() -> bool:
+    return "BF16" in _openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def openvino(model: Model, threads: int, precision: str = "f32") -> Callable[[], object]:
+    """With static shapes and no copies."""
+    core, inputs = _openvino_core(), model.inputs()
     graph = core.read_model(model.path)
     graph.reshape({name: list(array.shape) for name, array in inputs.items()})
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
         "INFERENCE_NUM_THREADS": threads,
         "PERFORMANCE_HINT": "LATENCY",
     }
@@ -59,11 +68,12 @@ def onnx_runtime_peak_bytes(model: Model, threads: int) -> int:
     return with_it - without_it
 
 
-def build_fma_peak(folder: Path) -> Path:
-    program = folder / "fma_peak"
+def build_probe(name: str, folder: Path) -> Path:
+    """Compiles fma_peak or read_peak."""
+    program = folder / name
     command = [os.environ.get("CXX", "c++"), "-std=c++20", "-O3", "-march=native"]
     command += ["-ffp-contract=fast", f"-I{HERE.parent / 'runtime_cpp'}"]
-    subprocess.run([*command, HERE / "fma_peak.cpp", "-o", program], check=True)
+    subprocess.run([*command, HERE / f"{name}.cpp", "-pthread", "-o", program], check=True)
     return program
 
 
@@ -71,3 +81,7 @@ def fma_peak_gflops(program: Path, threads: int) -> float:
     """Of so many processes at once."""
     processes = [subprocess.Popen(program, stdout=subprocess.PIPE) for _ in range(threads)]
     return sum(float(process.communicate()[0]) for process in processes)
+
+
+def read_peak_gb_per_s(program: Path, threads: int) -> float:
+    return float(subprocess.check_output([program, str(threads)]))

@@ -1,12 +1,13 @@
-// Products of values that fit bf16, two terms in each lane, which is twice as fast on a processor
-// with AVX-512's bf16 dot product. The sums stay in f32, and take their terms in the usual order.
+// Products of values that fit bf16, two terms in each lane, for AVX-512's bf16 dot product.
+// The sums stay in f32, and take their terms in the usual order.
 #pragma once
 
 #include "kernels/matmul/matmul.h"
 
 namespace meshc {
 
-#if defined(__AVX512BF16__)
+// It pays where it issues as often as an FMA does, as on AMD's processors, which alone have SSE4A.
+#if defined(__AVX512BF16__) && defined(__SSE4A__)
 inline constexpr bool kHasDotProduct = true;
 #else
 inline constexpr bool kHasDotProduct = false;
