@@ -12,9 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import Model, largest_error, reference_outputs
+from harness import THREADS, Model, largest_error, reference_outputs
 
-THREADS = 2
 REPEATS_PER_ROUND = 6
 COLUMNS = ("Model", "C++ ms", "Flatbuffer ms", "Ratio", "Same bits", "Error", "`meshc run` s")
 
