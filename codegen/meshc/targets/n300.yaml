@@ -74,8 +74,8 @@ chip:
       log: 2000
 
     # Fitted to published decoders by the same script.
-    dispatch_ns: 51300
-    token_ns: 4580000
+    dispatch_ns: 51400
+    token_ns: 4390000
 
     # From the errors that the same script finds.
     errors:
@@ -87,7 +87,7 @@ chip:
       movement: 0.46
       collective: 0.36
       other: 1.74
-      host: 0.71
+      host: 0.73
 
     # Fitted to published collectives by the same script.
     chunk_bytes: 20400

@@ -256,10 +256,10 @@ Program program() {
                  .functions = {.select = 161.0, .divide = 299.0, .sqrt = 660.0, .exp = 1980.0,
                                .log = 2000.0, .erf = 1410.0, .trig = 1630.0, .softmax = 86.2,
                                .row_statistics = 3500.0, .tilize = 146.0},
-                 .call_ns = 2000.0, .dispatch_ns = 51300.0, .token_ns = 4580000.0,
+                 .call_ns = 2000.0, .dispatch_ns = 51400.0, .token_ns = 4390000.0,
                  .errors = {.matmul = 0.37, .conv = 0.36, .attention = 0.18, .norm = 1.28,
                             .elementwise = 0.27, .movement = 0.46, .collective = 0.36,
-                            .other = 1.74, .host = 0.71}},
+                            .other = 1.74, .host = 0.73}},
       .intrinsics = {TileMma{.intrinsic = TileIntrinsic::TENSIX_32x32x32}},
   };
 
