@@ -2,14 +2,17 @@
 
 import os
 import secrets
+import shutil
 import stat
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import IO
 
 from meshc.errors import MeshcError
+from meshc.file_locks import is_abandoned, locked
 
 
 @contextmanager
@@ -49,14 +52,31 @@ def inherit_permissions(replaced: Path, new: Path) -> None:
 
 @contextmanager
 def scratch_folder(contents: str) -> Iterator[Path]:
-    """A temporary folder. `contents` completes the sentence "cannot write ..."."""
+    """A temporary folder. Those that killed processes left are removed first.
+
+    `contents` completes the sentence "cannot write ...".
+    """
+    # Hosts may share TMPDIR, but do not see each other's locks on its folders.
+    prefix = f"meshc-scratch-{zlib.crc32(os.fsencode(os.uname().nodename)):08x}-"
     place = "a temporary folder"
     try:
-        with TemporaryDirectory(prefix="meshc-", ignore_cleanup_errors=True) as folder:
-            place = str(Path(folder).parent)
+        place = gettempdir()
+        _remove_abandoned(Path(place).glob(f"{prefix}*"))
+        with (
+            TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as folder,
+            locked(Path(folder)),
+        ):
             yield Path(folder)
     except OSError as error:
         raise MeshcError(
             f"cannot write {contents} in {place}: {error.strerror or error}; "
             "make room there, or set TMPDIR to another folder"
         ) from error
+
+
+def _remove_abandoned(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        # An empty one may be so new that its maker has yet to lock it.
+        with suppress(OSError):
+            if any(folder.iterdir()) and is_abandoned(folder):
+                shutil.rmtree(folder)

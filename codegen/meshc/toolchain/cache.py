@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from meshc.errors import MeshcError
-from meshc.toolchain.locks import locked
+from meshc.file_locks import locked
 
 _CHECKSUM = "checksum"
 _ENTRIES_KEPT = 16

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from meshc.errors import MeshcError
 from meshc.file_claims import claim_output
-from meshc.toolchain.locks import is_abandoned, locked
+from meshc.file_locks import is_abandoned, locked
 from meshc.writing import inherit_permissions
 
 _MANIFEST = ".meshc-files"
