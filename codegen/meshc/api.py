@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from inspect import signature
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from meshc.backends.flatbuffer import emit_flatbuffer
 from meshc.backends.laid_out import LaidOutProgram
 from meshc.backends.weights_file import write_weights
 from meshc.custom import NO_CUSTOM_OPS, CustomOps, load_custom_ops
-from meshc.errors import MeshcError
+from meshc.errors import MeshcError, did_you_mean
 from meshc.execution import CompiledModel, Mode, check_threads, load_library
 from meshc.execution.declared import ModelWithDeclaredState
 from meshc.execution.torch_calls import take_torch_arguments
@@ -181,23 +182,36 @@ def compile(
 
 
 def options_for(model: Model | Module, **keywords: Any) -> tuple[Model | Module, Options]:
-    """Turns keywords of `compile` into options. A PyTorch model comes back captured."""
-    given = {name: value for name, value in keywords.items() if value is not None}
-    inputs, allow_pickle = given.pop("inputs", None), given.pop("allow_pickle", False)
-    model, inputs = with_captures(model, inputs, allow_pickle=allow_pickle)
+    """As `options_of`, with the keywords that are about a model. PyTorch's comes back captured."""
+    inputs, allow_pickle, dims, parameters = (
+        keywords.pop(name, None) for name in ("inputs", "allow_pickle", "dims", "parameters")
+    )
+    options = options_of(**keywords)
+    model, inputs = with_captures(model, inputs, allow_pickle=bool(allow_pickle))
+    return model, replace(
+        options,
+        dims=_by_function(model, dims or {}),
+        sample_inputs=_samples(model, _by_function(model, inputs or {})),
+        parameters=_samples(model, parameters or {}),
+    )
 
+
+def options_of(**keywords: Any) -> Options:
+    """Turns keywords of `compile` into options. None stands for the default."""
+    known = signature(compile).parameters.keys() & {*Options.__dataclass_fields__, "specs"}
+    if unknown := sorted(keywords.keys() - known):
+        raise MeshcError(f"there is no option '{unknown[0]}'{did_you_mean(unknown[0], known)}")
+
+    given = {name: value for name, value in keywords.items() if value is not None}
     converted: dict[str, Any] = {
         "target": given.pop("target", "") or Options.target,
         "set": given.pop("set", ()) or (),
         "layouts": given.pop("layouts", ()) or (),
-        "dims": _by_function(model, given.pop("dims", {})),
-        "sample_inputs": _samples(model, _by_function(model, inputs or {})),
-        "parameters": _samples(model, given.pop("parameters", {})),
         "custom_ops": load_custom_ops(given.pop("specs", ())),
     }
     for name in ("intrinsics", "state", "resident", "trips"):
-        converted[name] = as_requests(given.pop(name, ()) or ())
-    return model, Options(**given, **converted)
+        converted[name] = _as_requests(given.pop(name, ()) or ())
+    return Options(**given, **converted)
 
 
 def refuse_entry_of_module(model: Model | Module, entry: str | None) -> None:
@@ -422,7 +436,7 @@ def _by_function(model: Model | Module, values: Mapping[str, Any]) -> dict[str, 
     return flat
 
 
-def as_requests(given: str | Sequence[str] | Mapping[str, object]) -> tuple[str, ...]:
+def _as_requests(given: str | Sequence[str] | Mapping[str, object]) -> tuple[str, ...]:
     """As the command line spells them."""
     if isinstance(given, str):
         return (given,)

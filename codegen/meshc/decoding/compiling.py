@@ -1,10 +1,10 @@
 """Compiles a checkpoint into a `Decoder`."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from meshc.api import as_requests, load_lowered
+from meshc.api import load_lowered, options_of
 from meshc.decoding.capacity import explaining_fit
 from meshc.decoding.decoder import Decoder
 from meshc.errors import MeshcError
@@ -13,8 +13,8 @@ from meshc.file_claims import claim_saved_plan, claiming_files
 from meshc.frontends.checkpoint import DecoderModel, open_checkpoint
 from meshc.ir.rounding import rounds_coarsely
 from meshc.pipeline import Options, lower
-from meshc.precision import PrecisionSource, recipe_for
-from meshc.targets import Overrides, load_target
+from meshc.precision import recipe_for
+from meshc.targets import load_target
 from meshc.toolchain import BuildProgress
 
 
@@ -26,27 +26,10 @@ def compile_decoder(
     context: int | None = None,
     prompt_tokens: int | None = None,
     chunk: int | None = None,
-    target: str | Path | None = None,
-    set: Overrides = (),
-    dtype: str | None = None,
-    weights: str | None = None,
-    fidelity: str | None = None,
-    arithmetic: str | None = None,
-    accumulator: str | None = None,
-    precision: PrecisionSource | None = None,
-    intrinsics: str | Mapping[str, str] | None = None,
-    data_tiled: bool = False,
-    level: int | None = None,
-    layouts: Mapping[str, str] | None = None,
-    mesh: str | None = None,
-    parallel: str | None = None,
-    topology: str | None = None,
-    links: int | None = None,
-    plan: str | Path | None = None,
-    save_plan: str | Path | None = None,
     checked: bool = False,
     lanes: bool = False,
     threads: int | None = None,
+    **keywords: Any,
 ) -> Decoder:
     """Compiles a language model, and loads it onto an emulated device in this process.
 
@@ -63,27 +46,8 @@ def compile_decoder(
     Raises:
         MeshcError: The checkpoint or an option cannot be used, or the model does not fit.
     """
-    claim_saved_plan(save_plan, plan)
-    options = Options(
-        target=target or Options.target,
-        set=set or (),
-        dtype=dtype,
-        weights=weights,
-        fidelity=fidelity,
-        arithmetic=arithmetic,
-        accumulator=accumulator,
-        precision=precision,
-        intrinsics=as_requests(intrinsics or {}),
-        data_tiled=data_tiled,
-        level=level,
-        layouts=layouts or (),
-        mesh=mesh,
-        parallel=parallel,
-        topology=topology,
-        links=links,
-        plan=plan,
-        save_plan=save_plan,
-    )
+    options = options_of(**keywords)
+    claim_saved_plan(options.save_plan, options.plan)
     model = DecoderModel.of(
         open_checkpoint(checkpoint),
         batch=batch,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from meshc.api import as_requests, load_lowered
+from meshc.api import load_lowered, options_of
 from meshc.errors import MeshcError
 from meshc.execution import CompiledModel, Mode, check_threads
 from meshc.ir.arrays import Array, element_type_of
@@ -60,9 +60,9 @@ def jit(
     each in the function's own `state` first. A call then takes and gives only the rest.
     """
     check_threads(threads)
-    options = Options(
-        target=target or Options.target,
-        set=set or (),
+    options = options_of(
+        target=target,
+        set=set,
         parallel=parallel,
         dtype=dtype,
         weights=weights,
@@ -71,8 +71,8 @@ def jit(
         accumulator=accumulator,
         precision=precision,
         level=level,
-        state=as_requests(state),
-        resident=as_requests(resident),
+        state=state,
+        resident=resident,
     )
     mode = Mode.CHECKED if checked else Mode.NORMAL
     decorate = partial(_Jitted, options=options, mode=mode, threads=threads)
