@@ -48,10 +48,11 @@ def is_running(pid):
     [
         (lambda sweep, _: os.killpg(sweep, signal.SIGINT), 130),
         (lambda sweep, _: os.kill(sweep, signal.SIGTERM), 143),
+        (lambda sweep, _: os.killpg(sweep, signal.SIGHUP), 129),
         (lambda sweep, _: os.kill(sweep, signal.SIGKILL), -9),
         (lambda _, workers: os.kill(workers[0], signal.SIGKILL), 2),
     ],
-    ids=["ctrl-c", "terminated", "killed", "worker killed"],
+    ids=["ctrl-c", "terminated", "hung up", "killed", "worker killed"],
 )
 def test_stopping_ends_every_worker(command, stop, status):
     rates = ",".join(map(str, range(1, 200)))
@@ -60,7 +61,9 @@ def test_stopping_ends_every_worker(command, stop, status):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: [
+            signal.signal(x, signal.SIG_DFL) for x in (signal.SIGINT, signal.SIGHUP)
+        ],
     ) as sweep:
         assert any(line.startswith("Sweeping") for line in sweep.stderr)
         children = Path(f"/proc/{sweep.pid}/task/{sweep.pid}/children").read_text()
@@ -77,7 +80,9 @@ def test_a_full_disk_is_an_error_and_not_a_point_that_does_not_fit(command, limi
     def fill_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
-    result = execute(*command, "--vary", "level=0,1", preexec_fn=fill_disk)
+    result = execute(
+        *command, "--vary", "level=0,1", "--vary", "chip.clock_ghz=1,2,3,4", preexec_fn=fill_disk
+    )
 
     assert_refused(result, "cannot write")
-    assert ("at 2 points" in result.stdout) == has_results and "does not fit" not in result.stdout
+    assert ("at 8 points" in result.stdout) == has_results and "does not fit" not in result.stdout

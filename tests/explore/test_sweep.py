@@ -124,16 +124,30 @@ def test_keys_values_and_the_model_s_name_stay_text(name, monkeypatch, tmp_path)
     assert '"><b>,' not in page and f"<td>{rules}</td>" in html.unescape(page)
 
 
+@pytest.mark.parametrize("fault", [InternalError.at("fc", "a pass", "a slip"), KeyError("a slip")])
 @pytest.mark.parametrize(("stage", "jobs"), [("prepare", 1), ("estimate", 1), ("estimate", 2)])
-def test_a_fault_of_meshc_s_is_not_a_point_that_does_not_fit(stage, jobs, model, monkeypatch):
-    def fail(_, request):
+def test_a_fault_of_meshc_s_is_reported_and_loses_no_other_row(
+    stage, jobs, fault, model, monkeypatch, tmp_path
+):
+    expected = meshc.sweep(model, "level=0,2", jobs=1).rows
+    sound = getattr(estimators.ModelEstimator, stage)
+
+    def fail(self, request):
         if request.options.level == 1:
-            raise InternalError.at("fc", "a pass", "a slip")
-        return {"device_ns": 1}
+            raise fault
+        return sound(self, request)
 
     monkeypatch.setattr(estimators.ModelEstimator, stage, fail)
-    with pytest.raises(InternalError, match=r"^at level=1: fc: an internal check failed"):
-        meshc.sweep(model, "level=0,1", jobs=jobs)
+    with pytest.raises(InternalError, match=r"^at level=1: .*fault in meshc.*a slip") as caught:
+        meshc.sweep(model, "level=0,1,2", jobs=jobs)
+    assert caught.value.sweep.rows[::2] == expected
+
+    files = ["-o", tmp_path / "s.csv", "-o", tmp_path / "s.html"]
+    result = command("sweep", model, "--vary", "level=0,1,2", "--jobs", jobs, *files)
+    assert result.exit_code == 2 and "fault in meshc" in result.stderr
+    with (tmp_path / "s.csv").open() as file:
+        assert [row["fits"] for row in csv.DictReader(file)] == ["true", "", "true"]
+    assert "failed: " in result.stdout and "Failed: " in (tmp_path / "s.html").read_text()
 
 
 def test_a_size_that_no_decoder_takes_is_refused(checkpoint):

@@ -1,18 +1,21 @@
 """`meshc tune`."""
 
 import itertools
+import signal
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import meshc
-from meshc.errors import MeshcError
+from meshc.errors import InternalError, MeshcError, Note
 from meshc.explore.tuning.groups import find_groups
 from meshc.explore.tuning.workloads import Workload
 from meshc.precision import load_precision
 from meshc.precision.writer import as_text
+from meshc.writing import scratch_folder
 from support import programs
 from support.checkpoints import write_checkpoint
 from support.models import make_model, node, random_floats, reference, save
@@ -90,21 +93,65 @@ def test_a_bound_out_of_reach_is_refused_with_the_nearest():
         tune(max_error=1e-6, arithmetic="silicon", trials=20)
 
 
-def test_an_interrupt_keeps_the_best_so_far(tmp_path, monkeypatch):
+def fail_at(monkeypatch, trials, failure):
     attempt, calls = Workload.attempt, itertools.count()
 
-    def interrupted(self, precision):
-        if next(calls) == 3:
-            raise KeyboardInterrupt
+    def failing(self, precision):
+        if next(calls) in trials:
+            failure()
         return attempt(self, precision)
 
-    monkeypatch.setattr(Workload, "attempt", interrupted)
+    monkeypatch.setattr(Workload, "attempt", failing)
+
+
+def fail_a_check():
+    raise InternalError.at("fc", "a pass", "a slip")
+
+
+def fill_the_disk():
+    with scratch_folder("the weights"):
+        Path("/dev/full").write_bytes(b"weights")
+
+
+def test_a_late_trial_that_is_refused_is_passed_by(monkeypatch):
+    def refuse():
+        raise MeshcError("out of L1")
+
+    fail_at(monkeypatch, range(8, 10), refuse)
+    tuning = tune(trials=12)
+    assert (tuning.trials, tuning.ended_by) == (12, None)
+    assert afresh(precision=tuning.precision)[0] <= BOUND
+    assert not any(each.refusal for each in tuning.trade_off)
+
+    fail_at(monkeypatch, range(99), refuse)
+    with pytest.raises(MeshcError, match=r"^out of L1$"):
+        tune()
+
+
+def test_a_fault_keeps_the_best_so_far_with_a_note(monkeypatch):
+    fail_at(monkeypatch, [3], fail_a_check)
+    with pytest.warns(Note, match="ended after 3 trials: fc: an internal check"):
+        assert tune(max_error=0.1).best.error <= 0.1
+
+
+@pytest.mark.parametrize(
+    ("failure", "status", "message"),
+    [
+        (lambda: signal.raise_signal(signal.SIGTERM), 143, "interrupted"),
+        (lambda: signal.default_int_handler(signal.SIGINT, None), 130, "interrupted"),
+        (fail_a_check, 2, "fault in meshc"),
+        (fill_the_disk, 2, "cannot write the weights"),
+    ],
+    ids=["terminated", "ctrl-c", "fault", "full disk"],
+)
+def test_an_early_end_keeps_the_best_so_far(failure, status, message, tmp_path, monkeypatch):
+    fail_at(monkeypatch, [3], failure)
     model, file = save(uneven_model(), tmp_path / "m.onnx"), tmp_path / "p.yaml"
     np.savez(tmp_path / "x.npz", **X)
     inputs = ["--inputs", tmp_path / "x.npz", "-O1"]
 
     result = programs.meshc("tune", model, *inputs, "--max-error", 0.1, "-o", file)
-    assert result.exit_code == 130
+    assert result.exit_code == status and message in result.stderr
     assert "Trial 3 of" in result.stderr
     assert "3 trials, until it was interrupted" in result.stdout
     assert "last 8 rows of the inputs, which were held out" in result.stdout

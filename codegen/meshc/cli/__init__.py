@@ -3,7 +3,6 @@
 import atexit
 import gc
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Iterator
@@ -28,11 +27,11 @@ from meshc.cli import (
     targets,
     tune,
 )
+from meshc.cli.signals import exit_status, signals_as_interrupts
 from meshc.errors import InternalError, MeshcError, Note
 from meshc.file_claims import claiming_files
 
 _REFUSED = 2
-_ENDED_BY_SIGNAL = 128
 
 
 class _Commands(click.Group):
@@ -53,22 +52,21 @@ class _Commands(click.Group):
             _refuse(str(InternalError.at("", "the command", cause)))
 
     def invoke(self, ctx: click.Context) -> Any:
-        previous = signal.signal(signal.SIGTERM, lambda number, _: _exit_for_signal(number))
         thresholds = gc.get_threshold()
         gc.set_threshold(100_000)  # The IR's many small objects live long.
         atexit.register(gc.freeze)  # Nor is there any use in collecting them at the exit.
         try:
-            with _printing_notes(), claiming_files():
+            with signals_as_interrupts(), _printing_notes(), claiming_files():
                 return super().invoke(ctx)
         except MeshcError as error:
             _refuse(str(error))
         except MemoryError:
             _refuse("the host is out of memory; free some, or use smaller shapes")
-        except KeyboardInterrupt:
-            click.echo("\ninterrupted", err=True)
-            _exit_for_signal(signal.SIGINT)
+        except KeyboardInterrupt as interrupt:
+            with suppress(OSError):  # The terminal may be gone.
+                click.echo("\ninterrupted", err=True)
+            sys.exit(exit_status(interrupt))
         finally:
-            signal.signal(signal.SIGTERM, previous)
             gc.set_threshold(*thresholds)
 
 
@@ -101,10 +99,6 @@ def _refuse(message: str) -> NoReturn:
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     sys.exit(_REFUSED)
-
-
-def _exit_for_signal(number: int) -> NoReturn:
-    sys.exit(_ENDED_BY_SIGNAL + number)
 
 
 @click.group(

@@ -15,6 +15,7 @@ from meshc.cli.options import model_options
 from meshc.file_claims import claim_output
 
 if TYPE_CHECKING:
+    from meshc.explore.results import Sweep
     from meshc.pipeline import Options
 
 
@@ -59,7 +60,7 @@ def command(
     Each point is a dry run, as in `meshc report`. One that does not fit is a row with its reason.
     """
     from meshc.cli.progress import ProgressBar
-    from meshc.explore.results import is_csv
+    from meshc.explore.results import IncompleteSweep, is_csv
     from meshc.explore.sweeping import run_sweep
 
     for file in files:
@@ -67,11 +68,18 @@ def command(
         claim_output(file, "-o")
 
     source = checkpoint_of(model, sizes) or model
-    with _progress_bar() as progress:
-        sweep = run_sweep(
-            source, vary, options, sizes, jobs=jobs, progress=progress, building=ProgressBar()
-        )
+    try:
+        with _progress_bar() as progress:
+            sweep = run_sweep(
+                source, vary, options, sizes, jobs=jobs, progress=progress, building=ProgressBar()
+            )
+    except IncompleteSweep as error:
+        _publish(error.sweep, files)
+        raise
+    _publish(sweep, files)
 
+
+def _publish(sweep: Sweep, files: tuple[Path, ...]) -> None:
     # Neither a full disk nor a closed pipe is to lose the other copy of the results.
     try:
         for file in files:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,15 +77,16 @@ def command(
     click.echo(
         f"\nWrote {click.format_filename(output)}" if output else "\nGive -o FILE to save it"
     )
-    if tuning.was_interrupted:
-        raise SystemExit(128 + signal.SIGINT)
+    if tuning.ended_by:
+        raise tuning.ended_by
 
 
 def _show_progress(search: Search) -> None:
     *_, last = search.outcomes.values()
     best = f"; the best is {_time(search.best)}" if search.best else ""
     progress = f"{len(search.outcomes)} of at most {search.trials}"
-    click.echo(f"Trial {progress}: {_time(last)} at {last.searched_error:.3g}{best}", err=True)
+    result = "does not fit" if last.refusal else f"{_time(last)} at {last.searched_error:.3g}"
+    click.echo(f"Trial {progress}: {result}{best}", err=True)
 
 
 def _paragraphs(tuning: Tuning, workload: Workload) -> Iterator[str]:
@@ -94,7 +94,7 @@ def _paragraphs(tuning: Tuning, workload: Workload) -> Iterator[str]:
 
     best, front = tuning.best, tuning.trade_off
     shown = {id(x): x for x in (*front[:: -(-len(front) // _ROWS_SHOWN)], best)}.values()
-    ending = ", until it was interrupted" if tuning.was_interrupted else ""
+    ending = ", until it was interrupted" if tuning.ended_by else ""
     yield f"The trade-off among {tuning.trials} trials{ending}:"
     yield "\n".join(
         [

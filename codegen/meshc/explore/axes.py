@@ -1,9 +1,10 @@
 """The keys that a sweep varies, and their values."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import islice
 from math import prod
 from typing import Any, TypeAlias
 
@@ -107,9 +108,10 @@ def read_axes(vary: Vary, options: Options, *, is_decoder: bool) -> list[Axis]:
     given = list(_pairs(vary))
     if not given:
         raise MeshcError("there is nothing to sweep; give --vary KEY=A,B,C")
-    if (count := prod(len(labels) for _, labels in given)) > MOST_POINTS:
+    if prod(len(labels) for _, labels in given) > MOST_POINTS:
+        counts = (f"{len(x):,}" if len(x) <= MOST_POINTS else "too many" for _, x in given)
         raise MeshcError(
-            f"the sweep has {count:,} points, and the limit is {MOST_POINTS:,}; "
+            f"the sweep has {' x '.join(counts)} points, and the limit is {MOST_POINTS:,}; "
             "give fewer values, or split it into several"
         )
 
@@ -138,7 +140,7 @@ def _pairs(vary: Vary) -> Iterable[tuple[str, tuple[str, ...]]]:
             values = _split(values)
         elif not isinstance(values, Iterable):
             values = [values]
-        labels = tuple(spelt(each).strip() for each, _ in zip(values, range(10**6), strict=False))
+        labels = tuple(spelt(each).strip() for each in islice(values, MOST_POINTS + 1))
         if not (key.strip() and labels and all(labels)):
             raise MeshcError(
                 f"--vary {printable(key)}: give a key and its values, none of them empty, "
@@ -147,16 +149,15 @@ def _pairs(vary: Vary) -> Iterable[tuple[str, tuple[str, ...]]]:
         yield key.strip(), labels
 
 
-def _split(text: str) -> list[str]:
+def _split(text: str) -> Iterator[str]:
     """At the commas outside brackets, but for that of a mesh's offset, as in 2x4@4,0."""
-    parts, depth = [""], 0
-    for letter in text:
-        depth += (letter in "[{") - (letter in "]}")
-        if letter == "," and depth <= 0 and not re.search(r"\dx\d+@\d+$", parts[-1][-24:]):
-            parts.append("")
-        else:
-            parts[-1] += letter
-    return parts
+    start, depth = 0, 0
+    for mark in re.finditer(r"\dx\d{1,9}@\d{1,9},|[][{},]", text):
+        depth += (mark[0] in "[{") - (mark[0] in "]}")
+        if mark[0] == "," and depth <= 0:
+            yield text[start : mark.start()]
+            start = mark.end()
+    yield text[start:]
 
 
 def _meaning(

@@ -34,7 +34,10 @@ class Point:
     """Its estimates, by the names of the CSV's columns. There are none if it does not fit."""
 
     reason: str = ""
-    """Why it does not fit."""
+    """Why it has no figures."""
+
+    failed: bool = False
+    """Whether a fault in meshc left it unknown if the point fits."""
 
     best: bool = False
     """Whether it is among the best trade-offs."""
@@ -42,6 +45,11 @@ class Point:
     @property
     def fits(self) -> bool:
         return bool(self.figures)
+
+    @property
+    def verdict(self) -> str:
+        """What stands before the reason."""
+        return "failed" if self.failed else "does not fit"
 
     @property
     def label(self) -> str:

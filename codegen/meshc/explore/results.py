@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from meshc.errors import MeshcError, printable
+from meshc.errors import InternalError, MeshcError, printable
 from meshc.explore.axes import Axis
 from meshc.explore.estimators import DECODER_FIGURES
 from meshc.explore.page import render_page
@@ -43,7 +43,7 @@ class Sweep:
         names = ["device_ns", *DECODER_FIGURES * self.is_decoder, *_RANGE * has_range]
         return [
             point.values
-            | {"fits": point.fits}
+            | {"fits": None if point.failed else point.fits}
             | {name: point.figures.get(name) for name in (*names, "bound", "calibrated")}
             | {"best": point.best, "reason": point.reason}
             for point in self.points
@@ -57,6 +57,14 @@ class Sweep:
 
     def __str__(self) -> str:
         return render_table(self)
+
+
+class IncompleteSweep(InternalError):
+    """A fault in meshc at some points. `sweep` has the rows of all."""
+
+    def __init__(self, message: str, sweep: Sweep) -> None:
+        super().__init__(message)
+        self.sweep = sweep
 
 
 def is_csv(path: Path) -> bool:

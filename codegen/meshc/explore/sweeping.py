@@ -1,7 +1,8 @@
 """Estimates a model at every combination of some values."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
 from numbers import Integral
@@ -13,7 +14,8 @@ from meshc.execution import load_library
 from meshc.explore.axes import SIZES, Axis, Vary, read_axes
 from meshc.explore.estimators import DecoderEstimator, Estimator, ModelEstimator
 from meshc.explore.points import Point, Request, request_for
-from meshc.explore.results import Sweep
+from meshc.explore.refusals import is_refusal
+from meshc.explore.results import IncompleteSweep, Sweep
 from meshc.explore.trade_offs import hardware_of, mark_best
 from meshc.explore.workers import in_parallel, usable_processors
 from meshc.file_claims import claiming_files
@@ -24,7 +26,6 @@ from meshc.pipeline import Module, require_source
 from meshc.report import title_of
 from meshc.targets.overrides import ClashingOverrides
 from meshc.toolchain import BuildProgress
-from meshc.toolchain.tools import ToolError
 
 MOST_JOBS = 256
 
@@ -49,6 +50,7 @@ def sweep(
 
     Raises:
         MeshcError: The model, a key or a value cannot be used. Not fitting is no error.
+        InternalError: meshc failed at some points. The error's `sweep` has the others' rows.
     """
     sizes = {name: options.pop(name) for name in SIZES if name in options}
     checkpoint = find_checkpoint(model)
@@ -94,7 +96,10 @@ def run_sweep(
     hardware = [hardware_of(requests[n]) if n in requests else {} for n in range(len(points))]
     mark_best(points, hardware, axes)
     targets = [request.target for request in requests.values()]
-    return Sweep(name, axes, points, hardware, targets, is_decoder=isinstance(model, Checkpoint))
+    result = Sweep(name, axes, points, hardware, targets, is_decoder=isinstance(model, Checkpoint))
+    if faults := _faults(points):
+        raise IncompleteSweep(faults, result)
+    return result
 
 
 def _requests(
@@ -113,49 +118,64 @@ def _requests(
             point.reason = error.reason
 
     for index, request in list(requests.items()):
-        try:
+        with _recording_errors(points[index]):
             estimator.prepare(request)
-        except MeshcError as error:
-            points[index].reason = _reason(error, points[index])
+        if points[index].reason:
             del requests[index]
 
     if not requests:
-        raise MeshcError(points[0].reason)
+        faults = _faults(points)
+        raise InternalError(faults) if faults else MeshcError(points[0].reason)
     return requests
 
 
-def _reason(error: MeshcError, point: Point) -> str:
-    """Why a point does not fit. An error that does not say so ends the sweep."""
-    if isinstance(error, InternalError):
-        raise InternalError(f"at {printable(point.label)}: {error}") from error
-    if isinstance(error, ToolError) or isinstance(error.__cause__, OSError):
-        raise error
-    return str(error)
+@contextmanager
+def _recording_errors(point: Point) -> Iterator[None]:
+    """Gives a point its reason. Trouble with the host, which all points share, ends the sweep."""
+    try:
+        yield
+    except InternalError as error:
+        point.reason, point.failed = str(error), True
+    except MeshcError as error:
+        if not is_refusal(error):
+            raise
+        point.reason = str(error)
+    except (MemoryError, OSError):
+        raise
+    except Exception as error:
+        point.reason, point.failed = str(InternalError.at("", "the sweep", repr(error))), True
+
+
+def _faults(points: Sequence[Point]) -> str:
+    """A message about the points that failed, if any did."""
+    if not (failed := [point for point in points if point.failed]):
+        return ""
+    others = f" and {len(failed) - 1:,} more" if failed[1:] else ""
+    return f"at {printable(failed[0].label)}{others}: {failed[0].reason}"
 
 
 def _run(
-    points: Sequence[Point],
+    points: list[Point],
     requests: Mapping[int, Request],
     estimator: Estimator,
     jobs: int,
     progress: Callable[[int, int], None],
 ) -> None:
-    def work(index: int) -> tuple[dict[str, Any], str, list[str]]:
-        figures, reason = {}, ""
-        with warnings.catch_warnings(record=True, action="always", category=Note) as caught:
-            try:
-                figures = estimator.estimate(requests[index])
-            except MeshcError as error:
-                reason = _reason(error, points[index])
-        return figures, reason, [str(x.message) for x in caught or () if x.category is Note]
+    def work(index: int) -> tuple[Point, list[str]]:
+        with (
+            warnings.catch_warnings(record=True, action="always", category=Note) as caught,
+            _recording_errors(point := points[index]),
+        ):
+            point.figures = estimator.estimate(requests[index])
+        return point, [str(x.message) for x in caught or () if x.category is Note]
 
     # Points of one shape follow each other, so that a worker still has their graph.
     order = sorted(requests, key=lambda index: [n or 0 for n in requests[index].sizes.values()])
     refused, notes = len(points) - len(requests), []
     with in_parallel(work, order, min(jobs, len(order))) as results:
         progress(refused, len(points))
-        for done, (index, (figures, reason, noted)) in enumerate(results, start=refused + 1):
-            points[index].figures, points[index].reason = figures, reason
+        for done, (index, (point, noted)) in enumerate(results, start=refused + 1):
+            points[index] = point
             notes += noted
             progress(done, len(points))
 

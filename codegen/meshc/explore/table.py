@@ -115,7 +115,7 @@ def render_table(sweep: Sweep) -> str:
     lines = [f"  {line(header)}"]
     for point, row in zip(sweep.points, rows, strict=True):
         reason = printable(point.reason.partition("\n")[0])
-        ending = "" if point.fits else f"  does not fit: {reason}"
+        ending = "" if point.fits else f"  {point.verdict}: {reason}"
         lines.append(f"{'*' if point.best else ' '} {line(row)}{ending}")
 
     notes = (f"* {legend(sweep)}", caveat(sweep))

@@ -16,14 +16,14 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
-from meshc.errors import InternalError, MeshcError
+from meshc.errors import MeshcError
 
 Result = TypeVar("Result")
 
 _GRACE_SECONDS = 2
 """How long a worker may take to remove its temporary files."""
 
-_STOPS = {signal.SIGINT, signal.SIGTERM}
+_STOPS = {signal.SIGINT, signal.SIGHUP, signal.SIGTERM}
 
 
 def usable_processors() -> int:
@@ -94,6 +94,7 @@ def _results(idle: list[Any], jobs: Sequence[int]) -> Iterator[tuple[int, Any]]:
 
 def _serve(work: Callable[[int], Any], pipe: Connection, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
@@ -103,11 +104,9 @@ def _serve(work: Callable[[int], Any], pipe: Connection, parent: int) -> None:
         try:
             result = work(job)
         except MeshcError as error:
-            result = (InternalError if isinstance(error, InternalError) else MeshcError)(str(error))
-        except (MemoryError, OSError) as error:
-            result = error
+            result = MeshcError(str(error))  # Not every subclass can be pickled.
         except Exception as error:
-            result = InternalError.at("", "a worker", repr(error))
+            result = error
         pipe.send(result)
 
 

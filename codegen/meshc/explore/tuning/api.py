@@ -1,11 +1,11 @@
 """`meshc.tune`."""
 
-import inspect
+import warnings
 from typing import Any
 
-from meshc.api import compile, options_for
+from meshc.api import options_for
 from meshc.check.decoder import sample_prompt
-from meshc.errors import MeshcError, did_you_mean
+from meshc.errors import MeshcError, Note
 from meshc.execution import check_threads
 from meshc.explore.tuning.tuner import USUAL_TRIALS, Tuning, check_options, search_precision
 from meshc.explore.tuning.workloads import DecoderWorkload, Metric, ModelWorkload, Workload
@@ -46,15 +46,15 @@ def tune(
     Raises:
         MeshcError: The model or an option cannot be used, or no mix is good enough.
     """
-    known = inspect.signature(compile).parameters.keys() - {"checked", "lanes", "dry_run"}
-    if unknown := sorted(options.keys() - known):
-        raise MeshcError(f"tune has no option '{unknown[0]}'{did_you_mean(unknown[0], known)}")
-
     model, chosen = options_for(model, inputs=inputs, **options)
     check_options(chosen, max_error, trials)
     sizes = {"batch": batch, "context": context}
     workload = workload_of(model, chosen, metric, threads, prompt, chat, max_new_tokens, **sizes)
-    return search_precision(workload, chosen, max_error, trials)
+    tuning = search_precision(workload, chosen, max_error, trials)
+    if isinstance(error := tuning.ended_by, Exception):
+        message = f"the search ended after {tuning.trials} trials: {str(error) or repr(error)}"
+        warnings.warn(Note(message), stacklevel=2)
+    return tuning
 
 
 def workload_of(

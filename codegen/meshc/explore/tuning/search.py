@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
 
-from meshc.errors import InternalError, MeshcError
+from meshc.errors import MeshcError
+from meshc.explore.refusals import is_refusal
 from meshc.explore.tuning.groups import Group, find_groups
 from meshc.explore.tuning.workloads import Outcome, Workload
 from meshc.precision import Precision, PrecisionRule, Settings
@@ -78,7 +79,12 @@ class Search:
         if precision not in self.outcomes:
             if len(self.outcomes) >= self.trials:
                 raise _OutOfTrials
-            self.outcomes[precision] = self.workload.attempt(precision)
+            try:
+                self.outcomes[precision] = self.workload.attempt(precision)
+            except MeshcError as error:
+                if not is_refusal(error):
+                    raise
+                self.outcomes[precision] = Outcome.refused(precision, str(error))
             self.on_trial(self)
         return self.outcomes[precision]
 
@@ -88,29 +94,18 @@ class Search:
         """A setting that holds rules out the finer ones, and one that fails the coarser ones."""
         keys = [key for key in self.ladders if key != "state"]
         undecided = list(product(*(range(len(self.ladders[key])) for key in keys)))
-        refusal = None
 
         while undecided:
             point = max(undecided, key=lambda each: _decides(each, undecided))
             chosen = {key: self.ladders[key][at] for key, at in zip(keys, point, strict=True)}
             chosen |= {"state": chosen["activations"]} if "state" in self.ladders else {}
-            try:
-                outcome = self._attempt(
-                    Precision((PrecisionRule("", replace(self.fixed, **chosen)),))
-                )
-            except InternalError:
-                raise
-            except MeshcError as error:  # Where it does not fit, nothing finer does.
-                refusal, holds = error, True
-            else:
-                self.uniform.append(outcome)
-                holds = self._holds(outcome)
+            outcome = self._attempt(Precision((PrecisionRule("", replace(self.fixed, **chosen)),)))
+            self.uniform.append(outcome)
+            # Where it does not fit, nothing finer does.
+            holds = self._holds(outcome) or bool(outcome.refusal)
             undecided = [
                 x for x in undecided if not (_finer(x, point) if holds else _finer(point, x))
             ]
-
-        if refusal and not self.uniform:
-            raise refusal
 
     def _descend(self, best: Outcome) -> Outcome:
         """Tries the coarser neighbours all the same, since they can be more exact.

@@ -33,7 +33,8 @@ class Tuning:
     """The mixes that no other beat in both time and error, the most exact first."""
 
     trials: int
-    was_interrupted: bool
+    ended_by: BaseException | None
+    """The interrupt or the error that cut the search short, if any did."""
 
     @property
     def precision(self) -> dict[str, Any]:
@@ -72,21 +73,24 @@ def search_precision(
     trials: int,
     on_trial: Callable[[Search], None] = lambda _: None,
 ) -> Tuning:
-    """Ctrl-C ends the search, and keeps the best so far if there is one."""
+    """Whatever ends the search early, it keeps the best so far if there is one."""
     fixed = load_precision(arithmetic=options.arithmetic).default
     ladders = _ladders(load_target(options.target, options.set), fixed, workload.has_state)
-    search, was_interrupted = Search(workload, ladders, fixed, max_error, trials, on_trial), False
+    search, ended_by = Search(workload, ladders, fixed, max_error, trials, on_trial), None
     try:
         with warnings.catch_warnings(action="ignore", category=Note):
             search.run()
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, MemoryError, MeshcError, OSError) as ending:
         if search.best is None:
             raise
-        was_interrupted = True
+        ended_by = ending
 
     outcomes = list(search.outcomes.values())
+    if all(each.refusal for each in outcomes):
+        raise MeshcError(outcomes[-1].refusal)
     if search.best is None:
-        nearest = min(outcomes, key=lambda each: max(each.error, each.searched_error))
+        ran = (each for each in outcomes if not each.refusal)
+        nearest = min(ran, key=lambda each: max(each.error, each.searched_error))
         error = max(nearest.error, nearest.searched_error)
         cure = "--max-error" if len(outcomes) < trials else "--max-error or --trials"
         raise MeshcError(
@@ -96,7 +100,7 @@ def search_precision(
 
     holding = (each for each in search.uniform if each.error <= max_error)
     uniform = min(holding, key=lambda each: each.device_ns, default=None)
-    return Tuning(search.best, uniform, _front(outcomes), len(outcomes), was_interrupted)
+    return Tuning(search.best, uniform, _front(outcomes), len(outcomes), ended_by)
 
 
 def _ladders(target: Target, fixed: Settings, has_state: bool) -> dict[str, Sequence[Any]]:

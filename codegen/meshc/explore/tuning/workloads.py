@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from math import inf, isnan
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -47,6 +47,22 @@ class Outcome:
 
     noise: float
     """Ranks changes by their harm, even where the error moves in steps."""
+
+    refusal: str = ""
+    """Why the mix could not run. Its time and errors are then infinite."""
+
+    @classmethod
+    def refused(cls, precision: Precision, reason: str) -> Self:
+        return cls(
+            precision=precision,
+            device_ns=inf,
+            ns_by_node={},
+            error=inf,
+            searched_error=inf,
+            held_out_error=None,
+            noise=inf,
+            refusal=reason,
+        )
 
 
 class Workload(ABC):
