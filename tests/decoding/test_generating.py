@@ -45,6 +45,7 @@ def test_a_user_ends_at_a_stop_token_while_another_goes_on(copy, llama):
 def test_generation_ends_with_the_context(decoder, llama):
     ids = random_ids(CONTEXT - 2)
     assert decoder.generate([ids], 20) == [greedy(llama[1], ids, 3)]
+    assert decoder.generate([ids], None) == [greedy(llama[1], ids, 3)]
     with pytest.raises(MeshcError, match="user 0 has filled the context of 48"):
         decoder.step([5])
 
@@ -121,6 +122,22 @@ def test_text_equals_transformers(decoder, llama, their_tokenizer, chat):
     assert decoder.generate([text], 8, chat=chat) == [whole.removeprefix(start)]
 
 
+def test_tokens_that_only_the_tokenizers_settings_list_are_added(copy):
+    from transformers import AutoTokenizer
+
+    listed = {
+        102: {"content": "<tool>", "special": False, "normalized": False, "rstrip": True},
+        101: {"content": "<|turn|>", "special": True, "normalized": False},
+        1: {"content": "<s>", "special": True, "normalized": False},
+    }
+    edit_json(copy / "tokenizer_config.json", added_tokens_decoder=listed)
+    ours, theirs = Tokenizer(open_checkpoint(copy)), AutoTokenizer.from_pretrained(copy)
+
+    ids = ours.encode(text := "a<|turn|>b<tool> c")
+    assert ids == theirs(text).input_ids and {101, 102} <= set(ids)
+    assert "".join(ours.continuation([], ids)) == theirs.decode(ids, skip_special_tokens=True)
+
+
 def test_streamed_text_keeps_spaces_and_whole_characters(llama):
     tokenizer = Tokenizer(open_checkpoint(llama[0]))
     prompt, whole = tokenizer.encode("a"), tokenizer.encode("a café éééééé x y")
@@ -146,6 +163,7 @@ def test_streamed_text_keeps_characters_of_three_and_four_bytes(start, copy):
     [
         (lambda d: d.prefill([[5] * 49]), "49 tokens, but the context holds 48.*--context"),
         (lambda d: d.prefill([[]]), "empty"),
+        (lambda d: d.prefill(["a" * 5_000_000]), "characters, and the limit is 4,194,304"),
         (lambda d: d.prefill([5, 6]), "flat list of token ids"),
         (lambda d: d.prefill([[1.5]]), "whole number"),
         (lambda d: d.prefill([[5, VOCABULARY]]), "no token 101"),

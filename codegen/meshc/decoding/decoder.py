@@ -79,7 +79,7 @@ class Decoder:
     def generate(
         self,
         prompts: Sequence[Prompt],
-        max_new_tokens: int = USUAL_NEW_TOKENS,
+        max_new_tokens: int | None = USUAL_NEW_TOKENS,
         *,
         chat: bool = False,
         temperature: float | None = None,
@@ -89,6 +89,7 @@ class Decoder:
         """Continues each prompt until a stop token, `max_new_tokens` or the end of the context.
 
         Text and chats give the new text. Token ids give the new ids, with the stop token.
+        With None for `max_new_tokens`, only the other two end it.
         """
         sampling = Sampling(temperature, top_p, seed)
         self._check_users(prompts, "prompts")
@@ -107,7 +108,7 @@ class Decoder:
     def stream(
         self,
         prompts: Sequence[Prompt],
-        max_new_tokens: int = USUAL_NEW_TOKENS,
+        max_new_tokens: int | None = USUAL_NEW_TOKENS,
         sampling: Sampling | None = None,
     ) -> Iterator[list[int | None]]:
         """Yields each user's next token as it is chosen, or None for one who has finished."""
@@ -117,7 +118,7 @@ class Decoder:
         generators = [sampling.generator(user) for user in range(len(prompts))]
 
         tokens = self._prefill([self.encode(prompt) for prompt in prompts])
-        for left in reversed(range(max_new_tokens)):
+        for left in reversed(range(max_new_tokens or self.context)):
             if not sampling.is_greedy:
                 rows = zip(tokens, self._logits(tokens), generators, strict=True)
                 tokens = [None if x is None else sampling.draw(row, rng) for x, row, rng in rows]

@@ -9,6 +9,10 @@ from meshc.frontends.checkpoint.files import require_package
 
 TOKENIZER = "tokenizer.json"
 
+MOST_PROMPT_CHARACTERS = 1 << 22
+
+_TOKEN_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+
 _LEAD_IN = 8
 """The prompt's tokens that are decoded too, since a word's first space depends on them."""
 
@@ -35,6 +39,7 @@ class Tokenizer:
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._checkpoint = checkpoint
+        self._add_listed_tokens()
 
     def encode(self, prompt: str | Sequence[Message], *, chat: bool = False) -> list[int]:
         """With `chat`, text is what the user says. A list of messages is always a chat."""
@@ -62,12 +67,34 @@ class Tokenizer:
     def spell(self, token: int) -> str:
         return self._tokenizer.decode([token], skip_special_tokens=False)
 
+    def _add_listed_tokens(self) -> None:
+        """Adds those that only tokenizer_config.json has, as transformers does."""
+        from tokenizers import AddedToken
+
+        listed = self._checkpoint.settings("tokenizer_config.json").nested("added_tokens_decoder")
+        present = {each.content for each in self._tokenizer.get_added_tokens_decoder().values()}
+        missing = []
+        # The keys are ids, which sort by length first.
+        for key in sorted(listed.entries, key=lambda key: (len(key), key)):
+            token = listed.nested(key)
+            if not isinstance(content := token.get("content"), str):
+                raise token.invalid("content", "the token's text")
+            if content not in present:
+                flags = {name: token.flag(name) for name in _TOKEN_FLAGS if name in token.entries}
+                missing.append(AddedToken(content, **flags))
+        self._tokenizer.add_tokens(missing)
+
     def _lead_in(self, ids: Sequence[int]) -> list[int]:
         """The last tokens, from a character's start: a stray byte spoils all the bytes after it."""
         tails = [list(ids[-_LEAD_IN - more :]) for more in range(_MOST_CHARACTER_BYTES)]
         return next((x for x in tails if not self._decode(x).startswith("\ufffd")), tails[0])
 
     def _encode(self, text: str, *, adds_special_tokens: bool) -> list[int]:
+        if len(text) > MOST_PROMPT_CHARACTERS:
+            raise MeshcError(
+                f"the prompt has {len(text):,} characters, and the limit is "
+                f"{MOST_PROMPT_CHARACTERS:,}; shorten it"
+            )
         try:
             text.encode()
         except UnicodeEncodeError:
