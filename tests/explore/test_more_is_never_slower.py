@@ -13,6 +13,8 @@ from support.stacks import Layers
 MOST_LOSS = 1.01
 
 LADDERS = {
+    # Near neighbours, such as 10x10 and 12x12, can differ by 2% in how interleaved pages line up.
+    "chip.grid": ["2x2", "4x4", "8x8", "10x10", "16x16"],
     "chip.dram_bank_gb_per_s": [12, 24, 48, 192],
     "chip.noc_bytes_per_cycle": [16, 32, 64, 256],
     "chip.clock_ghz": [0.5, 1, 2, 8],

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from meshc.cost.blocks import Floats
 from meshc.cost.model import Layouts, OpCosts
 from meshc.cost.tiles import Preference, Split, Tiles
-from meshc.ir.tile_layouts import DRAM, HOST, interleaved
+from meshc.ir.tile_layouts import DRAM, HOST, core_count, interleaved
 from meshc.op_rules import rule_of
 from meshc.passes.tile.layouts.search.problem import Choice, Problem, Site
 from meshc.passes.tile.layouts.search.schedules import Step
@@ -26,6 +26,9 @@ from meshc_dialects.meshc import MemorySpace, Schedule, TileLayout
 from meshc_dialects.support import SpecOp, type_of
 
 KEPT_SPLITS = 8
+CORES_PER_KEPT_SPLIT = 16
+"""A large grid has more splits of nearly the same speed, and so keeps more."""
+
 HOPELESS = 1.4
 """A contraction drops the splits that take this many times as long as its best."""
 
@@ -65,6 +68,7 @@ class Candidates:
     ) -> None:
         self._problem, self._start, self._fixed = problem, start, fixed
         self._chip, self._capacity = problem.chip, l1_capacity(problem.chip)
+        self._kept = max(KEPT_SPLITS, core_count(self._chip.grid) // CORES_PER_KEPT_SPLIT)
         self._schedules: dict[object, tuple[Schedule, ...]] = {}
         self._ranked: dict[_Kind, list[Split]] = {}
         self._timed: dict[object, Floats] = earlier._timed if earlier else {}
@@ -118,7 +122,7 @@ class Candidates:
             hopeful = {placing(split, tiles) for split in ranked}
             shardings = [split for split in shardings if placing(split, tiles) in hopeful]
 
-        splits = [*ranked[:KEPT_SPLITS], Split.of(self._start.schedules[site.op]), *shardings]
+        splits = [*ranked[: self._kept], Split.of(self._start.schedules[site.op]), *shardings]
         return [split for split in _distinct(splits, tiles) if _suits(site, split)]
 
     def _rank(self, site: Site) -> list[Split]:
@@ -130,7 +134,7 @@ class Candidates:
         splits = list(islice((split for split in every if _suits(site, split)), RANKED_SPLITS))
         if band := self._kinds[site].band:
             splits[:0] = splits_near_banks(site.costs.kernel.result, band, self._chip)
-        if not _multiplies(site.op) or len(splits) <= KEPT_SPLITS:
+        if not _multiplies(site.op) or len(splits) <= self._kept:
             return splits
 
         layouts = [(self._neutral(tensor),) for tensor in site.tensors]
