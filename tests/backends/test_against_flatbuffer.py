@@ -4,14 +4,13 @@ import numpy as np
 
 from meshc.api import compile_to_cpp, load_lowered
 from meshc.execution import Mode
-from meshc.frontends.common import control_flow
 from meshc.frontends.common.tensor import Tensor
 from meshc.ir.builder import Builder
 from meshc.ir.program import Program
 from meshc.pipeline import Options, lower
 from meshc.toolchain import find_compiler
 from meshc_dialects.support import ElementType, TensorType
-from support.control import ControlProgram
+from support.control import ControlProgram, for_loop
 from support.models import assert_matches, random_floats, reference
 from support.programs import REPOSITORY, Executable, succeed
 from support.stacks import decoder, encoder, tangled
@@ -100,9 +99,9 @@ def test_a_stack_in_a_loop_and_loops_in_a_stack(tmp_path):
                 carried = [carried[0] @ factor]
             return carried
 
-        carried = control_flow.for_loop(builder, 2, [value], all_layers)
+        carried = for_loop(builder, 2, [value], all_layers)
         for factor in factors:
-            carried = control_flow.for_loop(builder, 3, carried, lambda c, f=factor: [c[0] @ f])
+            carried = for_loop(builder, 3, carried, lambda c, f=factor: [c[0] @ f])
             carried = [carried[0] @ factor]
         program.set_outputs({"y": carried[0].value})
         return program

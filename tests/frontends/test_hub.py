@@ -152,6 +152,7 @@ def test_the_data_is_that_of_the_model_even_if_the_branch_moves(hub, monkeypatch
         ("hf:owner/repo@missing", [], "cannot fetch from hf:owner/repo@missing"),
         ("hf:owner/repo", ["model.safetensors"], "found no ONNX model"),
         ("hf:owner/repo", ["a.onnx", "b.onnx"], "choose one:\n  hf:owner/repo/a.onnx\n"),
+        ("hf:owner/repo", ["a.onnx", "b.onnx", "config.json"], "  hf:owner/repo/config.json, for"),
         ("hf:owner/repo", ["model.onnx"], "lacks weights.data"),
     ],
 )

@@ -106,7 +106,7 @@ class OnDevice:
 
     def repeat(self, trips, carried, body):
         if isinstance(trips, int):
-            return control_flow.for_loop(self.builder, trips, carried, body)
+            return for_loop(self.builder, trips, carried, body)
         return control_flow.while_loop(
             self.builder,
             [trips, *carried],
@@ -116,6 +116,16 @@ class OnDevice:
 
     def choose(self, condition, branches):
         return control_flow.switch([condition, condition.equals(False)], branches)
+
+
+def for_loop(builder, trips, initial, body):
+    if trips == 0:
+        return list(initial)
+
+    loop = control_flow.Loop(builder, initial)
+    with loop.inside():
+        loop.carry(body(loop.state))
+    return loop.as_for(trips)
 
 
 class ControlProgram:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from meshc.file_claims import claim_input
 from meshc.frontends.common.front_end import FrontEnd, ImportOptions
+from meshc.frontends.common.limits import read_mlir
 from meshc.ir.program import Program
 from meshc.ir.text import read_program
 from meshc_dialects.meshc import ParameterOp
@@ -16,7 +17,7 @@ def _holds_a_design(model: object) -> bool:
     if not isinstance(model, str | Path) or Path(model).suffix != ".mlir":
         return False
     try:
-        return bool(_DESIGN.search(Path(model).read_bytes()))
+        return bool(_DESIGN.search(read_mlir(Path(model))))
     except (OSError, ValueError):
         return False
 

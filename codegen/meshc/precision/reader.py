@@ -13,6 +13,7 @@ from meshc.targets import values
 from meshc.targets.entries import Entry, read_entries
 
 VERSION = 1
+MOST_PATTERNS = 16_384
 
 _EXAMPLE = "a file has `version: 1`, and `default` or `nodes`, as in `default: {weights: bfp8}`"
 _RULE_EXAMPLE = "write a rule such as {weights: bfp8, fidelity: hifi2}"
@@ -62,9 +63,13 @@ def _precision(root: Entry, name: str, origin_of: Callable[[yaml_nodes.Node], st
 
     nodes = []
     example = 'write PATTERN: RULE on each line, such as "*.gate_proj": {weights: bfp4}'
-    for key, entry in (
-        replace(fields["nodes"], example=example).pairs() if "nodes" in fields else ()
-    ):
+    pairs = replace(fields["nodes"], example=example).pairs() if "nodes" in fields else []
+    if len(pairs) > MOST_PATTERNS:
+        fields["nodes"].refuse(
+            f"there are {len(pairs):,} patterns, and the limit is {MOST_PATTERNS:,}; "
+            "let a * stand for many nodes"
+        )
+    for key, entry in pairs:
         pattern = key.value.strip()
         settings = _settings(replace(entry, key=pattern))
         if not pattern or not settings.given():

@@ -41,4 +41,6 @@ def _read_like(default: object, entry: Entry) -> Any:
         number = math.nan
     if not math.isfinite(number):
         entry.refuse(f"'{entry.text}' is not a number; write one such as 1.5, with no unit")
+    if number and not 1 / values.LARGEST_NUMBER <= abs(number) <= values.LARGEST_NUMBER:
+        entry.refuse(f"{entry.text} is out of range; write 0, or a number from 1e-30 to 1e30")
     return number

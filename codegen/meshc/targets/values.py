@@ -14,6 +14,9 @@ LARGEST_SIDE = 256
 
 LARGEST_SIZE = 2**48
 
+LARGEST_NUMBER = 1e30
+"""With rates and time constants within this factor of 1, no estimate overflows."""
+
 UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
     f"{prefix}{suffix}": 1024**power
     for power, prefix in enumerate("kmgt", start=1)
@@ -50,6 +53,8 @@ def rate(entry: Entry) -> float:
         entry.refuse(
             f"'{entry.text}' is not a positive number; write one such as 1.5, with no unit"
         )
+    if not 1 / LARGEST_NUMBER <= value <= LARGEST_NUMBER:
+        entry.refuse(f"{entry.text} is out of range; write a number from 1e-30 to 1e30")
     return value
 
 

@@ -107,6 +107,16 @@ def test_a_file_from_the_meta_device_gives_a_report(tmp_path):
     assert_refused(meshc("compile", path, "-o", tmp_path / "out", "--no-build"), "meta device")
 
 
+def test_a_graph_past_the_limits_is_refused_before_it_is_loaded(net, tmp_path, monkeypatch):
+    def lengthened(text):
+        return text.replace(b'"nodes": [', b'"nodes": [' + b"{}," * 200_000, 1)
+
+    long = edited(net, tmp_path / "long.pt2", {"models/model.json": lengthened})
+    assert_refused(meshc("report", long), "over 200,000 nodes")
+    monkeypatch.setattr("meshc.frontends.torch.archive.MAX_JSON_BYTES", 1 << 19)
+    assert_refused(meshc("report", long), "model.json is larger than")
+
+
 def test_no_pickle_runs_without_the_users_word(net, tmp_path):
     marker, stream = tmp_path / "ran", io.BytesIO()
     samples = {"sample_inputs/model.pt": lambda _: pickle.dumps(Planted(marker))}

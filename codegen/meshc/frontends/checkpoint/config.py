@@ -12,6 +12,7 @@ from meshc.frontends.checkpoint.settings import Settings
 
 MOST_LAYERS = 512
 MOST_EXPERTS = 1024
+MOST_PARAMETERS = 10**13
 
 ACTIVATIONS = {
     "silu": "silu",
@@ -154,6 +155,11 @@ def read_config(given: Settings) -> DecoderConfig:
         residual_scale=settings.own_positive("residual_multiplier", 1.0),
         logit_divisor=settings.own_positive("logits_scaling", 1.0),
     )
+    if config.parameters > MOST_PARAMETERS:
+        raise MeshcError(
+            f"{settings.where} describes {config.parameters:,} parameters, and the limit is "
+            f"{MOST_PARAMETERS:,}; check its sizes"
+        )
     _refuse_unread(settings)
     return config
 

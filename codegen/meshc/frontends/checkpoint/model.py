@@ -18,6 +18,7 @@ MOST_CONTEXT = 1 << 24
 """Beyond this, f32 cannot tell positions apart."""
 
 MOST_CHUNK = 2048
+MOST_CHUNKS = MOST_CONTEXT // MOST_CHUNK
 MOST_SIZES = {
     "batch": MOST_BATCH,
     "context": MOST_CONTEXT,
@@ -68,6 +69,11 @@ class DecoderModel:
         # Chunks of equal size, so that the last one is not mostly padding.
         chunks = -(-prompt_tokens // MOST_CHUNK)
         chunk = chunk or round_up(-(-prompt_tokens // chunks), TILE)
+        if prompt_tokens > chunk * MOST_CHUNKS:
+            raise MeshcError(
+                f"--chunk {chunk}: the prompt would take over {MOST_CHUNKS:,} chunks, which is the "
+                f"limit; give at least {-(-prompt_tokens // MOST_CHUNKS)}"
+            )
         shape = DecoderShape(int(batch or 1), int(context), int(chunk), int(prompt_tokens))
         return cls(checkpoint, shape, has_weights)
 

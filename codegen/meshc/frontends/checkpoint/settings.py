@@ -10,6 +10,8 @@ from meshc.errors import MeshcError, did_you_mean, printable
 
 MOST_SIZE = 1 << 24
 
+_POSITIVE = "above 0, from 1e-30 to 1e30"
+
 
 class Settings:
     """A key that is absent or null takes the default. Without a default, that is an error."""
@@ -35,8 +37,8 @@ class Settings:
 
     def positive(self, key: str, default: float | None = None) -> float:
         value = self._given(key, default)
-        if not (_is_number(value) and value > 0):
-            raise self.invalid(key, "a number above 0")
+        if not _is_positive(value):
+            raise self.invalid(key, f"a number {_POSITIVE}")
         return float(value)
 
     def flag(self, key: str, default: bool = False) -> bool:
@@ -63,8 +65,8 @@ class Settings:
     def positives(self, key: str, count: int) -> tuple[float, ...]:
         values = self._given(key, None)
         is_list = isinstance(values, list) and len(values) == count
-        if not (is_list and all(_is_number(each) and each > 0 for each in values)):
-            raise self.invalid(key, f"a list of {count} numbers above 0")
+        if not (is_list and all(map(_is_positive, values))):
+            raise self.invalid(key, f"a list of {count} numbers {_POSITIVE}")
         return tuple(map(float, values))
 
     def nested(self, key: str) -> "Settings":
@@ -88,6 +90,11 @@ class Settings:
 
     def _spell(self, key: str) -> str:
         return f"{printable(key)} is {shorten(json.dumps(self.entries.get(key)), 80)}"
+
+
+def _is_positive(value: Any) -> bool:
+    """Well within the range of f32, in which the model computes."""
+    return _is_number(value) and 1e-30 <= value <= 1e30
 
 
 def _is_number(value: Any) -> bool:

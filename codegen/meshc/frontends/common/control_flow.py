@@ -149,16 +149,6 @@ class Loop:
         }
 
 
-def for_loop(builder: Builder, trips: int, initial: Sequence[Tensor], body: Body) -> list[Tensor]:
-    if trips == 0:
-        return list(initial)
-
-    loop = Loop(builder, initial)
-    with loop.inside():
-        loop.carry(body(loop.state))
-    return loop.as_for(trips)
-
-
 def while_loop(
     builder: Builder,
     initial: Sequence[Tensor],

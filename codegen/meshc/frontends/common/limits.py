@@ -1,14 +1,27 @@
 """How much the importer takes on, so that an absurd model is refused and does not hang it."""
 
+from pathlib import Path
+
 from meshc.errors import MeshcError
 
 MAX_BRACKETS = 256
+MAX_JSON_BYTES = 1 << 28
+MAX_MLIR_BYTES = 1 << 33
 MAX_NESTING = 48
 MAX_NODES = 200_000
 MAX_RANK = 32
 MAX_REGIONS = 32
 MAX_TABLE_SIZE = 1 << 26
 MAX_TRIPS = 4096
+
+
+def read_mlir(path: Path) -> bytes:
+    if path.stat().st_size > MAX_MLIR_BYTES:
+        raise MeshcError(
+            f"{path} is larger than {MAX_MLIR_BYTES >> 30} GiB, the limit for an .mlir file; "
+            "make its weights arguments of the function"
+        )
+    return path.read_bytes()
 
 
 def check_table_size(size: int) -> int:

@@ -51,5 +51,7 @@ def _candidates(repository: Repository, inside: PurePosixPath) -> Iterator[PureP
     models = [file for file in files if file.suffix == ".onnx" and file.is_relative_to(inside)]
     if len(models) > 1:
         choices = "".join(f"\n  {repository}/{file}" for file in models)
+        if inside / "config.json" in files:
+            choices += f"\n  {repository}/{inside / 'config.json'}, for a decoder's checkpoint"
         raise MeshcError(f"{repository} holds several models; choose one:{choices}")
     yield from models

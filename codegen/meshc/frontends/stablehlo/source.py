@@ -13,7 +13,7 @@ from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
 
 from meshc.errors import MeshcError, did_you_mean, refuse_lfs_pointer
 from meshc.frontends.common.front_end import Entry
-from meshc.frontends.common.limits import MAX_BRACKETS
+from meshc.frontends.common.limits import MAX_BRACKETS, read_mlir
 from meshc.frontends.stablehlo import BYTECODE_MAGIC, Lowered, StableHloModel
 from meshc.frontends.stablehlo.locations import position
 from meshc.frontends.stablehlo.structure import lift_inner_module, ops_in
@@ -94,7 +94,7 @@ def _complaint(error: ir.MLIRError) -> str:
 
 def _read(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return read_mlir(path)
     except FileNotFoundError as error:
         neighbours = (str(found) for found in path.parent.glob("*.mlir"))
         suggestion = did_you_mean(str(path), neighbours)

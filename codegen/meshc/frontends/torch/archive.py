@@ -21,6 +21,7 @@ from torch.utils import _pytree as pytree
 
 from meshc.errors import MeshcError, refuse_lfs_pointer
 from meshc.file_claims import claim_input
+from meshc.frontends.common.limits import MAX_JSON_BYTES, check_node_count
 from meshc.frontends.torch import foreign_ops
 from meshc.frontends.torch.capture import Capture
 from meshc.frontends.torch.decomposition import first_lines, quietly
@@ -71,7 +72,7 @@ class _Archive:
         self._name = "model" if "model" in names else names[0]
 
     def graph(self) -> Json:
-        return json.loads(self._read(f"models/{self._name}.json"))
+        return self._json(f"models/{self._name}.json")
 
     def tensors(self, kind: str) -> Iterator[tuple[str, Any]]:
         """The weights or the constants by name. Tied ones are one object."""
@@ -81,7 +82,7 @@ class _Archive:
             return
 
         views: dict[str, torch.Tensor] = {}
-        entries = json.loads(self._read(f"{folder}/{self._name}_{kind}_config.json"))["config"]
+        entries = self._json(f"{folder}/{self._name}_{kind}_config.json")["config"]
         for name, entry in entries.items():
             member = f"{folder}/{entry['path_name']}"
             if entry["use_pickle"]:
@@ -92,6 +93,14 @@ class _Archive:
             if entry["is_param"]:
                 tensor = torch.nn.Parameter(tensor, requires_grad=False)
             yield name, tensor if tensor.is_meta else views.setdefault(json.dumps(entry), tensor)
+
+    def _json(self, member: str) -> Json:
+        if self._members[member].file_size > MAX_JSON_BYTES:
+            raise MeshcError(
+                f"{self.path}: {member} is larger than {MAX_JSON_BYTES >> 20} MiB, which is the "
+                "limit; export a part of the model"
+            )
+        return json.loads(self._read(member))
 
     def _read(self, member: str) -> bytes:
         return self._zipped.read(self._members[member])
@@ -127,6 +136,7 @@ class _Archive:
 
 def _capture(archive: _Archive) -> Capture:
     document = archive.graph()
+    check_node_count(len(document["graph_module"]["graph"]["nodes"]))
     weights, constants = dict(archive.tensors("weights")), dict(archive.tensors("constants"))
     stored = weights | constants
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from meshc.errors import MeshcError
 from meshc.frontends.common.front_end import FrontEnd, ImportOptions
+from meshc.frontends.common.limits import read_mlir
 from meshc.ir.program import Program
 
 REVISION = "19c86fca (August 2026)"
@@ -21,7 +22,7 @@ def is_ttir(model: object) -> bool:
     if not isinstance(model, str | Path) or Path(model).suffix.lower() != ".mlir":
         return False
     try:
-        text = Path(model).read_bytes()
+        text = read_mlir(Path(model))
     except OSError:
         return False
     return (b"ttir." in text or b"ttcore." in text) and bool(_OP.search(_COMMENT.sub(b"", text)))
