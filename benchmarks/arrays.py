@@ -1,4 +1,4 @@
-"""Prints the tables of docs/reference/arrays.md: measured matmuls, and whole models.
+"""Prints the NPU arrays' estimates beside measured matmuls, and runs whole models on them.
 
 python benchmarks/arrays.py build/models/minilm build/models/resnet50
 """

@@ -30,7 +30,7 @@ MODEL_OPTIONS = (
 
 @dataclass(frozen=True)
 class Options:
-    """The user's choices, in the user's spelling. docs/reference/cli.md describes each."""
+    """The user's choices, in the user's spelling. docs/reference/cli.md lists them."""
 
     target: str | Path | Target = "n150"
     set: Overrides = ()

@@ -1,4 +1,4 @@
-// The matmul that docs/reference/arrays.md walks through:
+// The matmul that docs/internals/array-passes.md walks through:
 //
 //   meshc opt matmul.mlir -p attach-array,tile-products,design --print-after-all
 

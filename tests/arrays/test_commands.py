@@ -87,7 +87,7 @@ def test_opt_prints_each_stage_and_the_manual_quotes_it():
     names, texts = (re.split(r"// After (\S+)\n", output)[start::2] for start in (1, 2))
     assert names == ["attach-array", "tile-products", *(step.name for step in DESIGN_PASSES)]
 
-    manual = (REPOSITORY / "docs" / "reference" / "arrays.md").read_text(encoding="utf-8")
+    manual = (REPOSITORY / "docs" / "internals" / "array-passes.md").read_text(encoding="utf-8")
     excerpts = re.findall(r"```mlir\n// After (\S+)\n(.*?)```", manual, re.DOTALL)
     assert len(excerpts) >= 5
 

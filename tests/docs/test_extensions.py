@@ -22,7 +22,7 @@ def test_the_lowering(monkeypatch):
     model = make_model([node("PRelu", ["x", "slope"], "y")], inputs, ["y"])
 
     monkeypatch.delitem(LOWERINGS, ("", "PRelu"))
-    exec(example_of("reference/models.md"), names := dict(vars(activations)))
+    exec(example_of("guide/custom-ops.md"), names := dict(vars(activations)))
 
     assert LOWERINGS["", "PRelu"] is names["prelu"]
     with meshc.compile(model) as program:

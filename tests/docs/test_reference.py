@@ -57,6 +57,21 @@ def test_every_link_leads_somewhere(page):
         assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
 
 
+def test_the_index_names_every_page():
+    index = REPOSITORY / "docs" / "README.md"
+    named = {index.parent / path for path in re.findall(r"\]\(([^)#]+)", text_of(index))}
+
+    assert set(index.parent.rglob("*.md")) - named == {index}
+
+
+def test_the_manual_stays_short():
+    """No longer than that of 0.1.0. To add a subject, tighten another."""
+    pages = (REPOSITORY / "docs").rglob("*.md")
+    written = [text for text in map(text_of, pages) if "Do not edit." not in text[:80]]
+
+    assert sum(len(text.split()) for text in written) <= 26_643
+
+
 def test_the_table_of_limits_has_the_values_that_are_enforced():
     table = (
         text_of(REPOSITORY / "docs" / "reference" / "files.md")

@@ -1,4 +1,4 @@
-"""Passes that take a graph onto an array of cores and its host. See docs/reference/arrays.md."""
+"""Passes that take a graph onto an array and its host. See docs/internals/array-passes.md."""
 
 from meshc.ir.passes import Pass
 from meshc.passes.array.assign_channels import AssignChannels

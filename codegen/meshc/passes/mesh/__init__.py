@@ -1,4 +1,4 @@
-"""The passes that lay a program over a mesh of chips. docs/reference/meshes.md describes each."""
+"""The passes that lay a program over a mesh of chips. docs/internals/passes.md describes each."""
 
 from collections.abc import Sequence
 
