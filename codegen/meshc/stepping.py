@@ -11,7 +11,7 @@ from meshc.ir.arrays import Array
 
 
 @dataclass(frozen=True)
-class Steps:
+class StepResult:
     outputs: dict[str, Array]
     """Those of the last call, and then the state under the names of its outputs."""
 
@@ -40,7 +40,7 @@ def upload_resident(program: CompiledModel, arrays: Mapping[str, Array]) -> None
 
 def step(
     program: CompiledModel, function: str, arrays: Mapping[str, Array], repeat: int = 1
-) -> Steps:
+) -> StepResult:
     """Arrays named like state start it. Each call works on the state that the last one left."""
     state, initial = program.state, _state_among(program, arrays)
     for name in state:
@@ -62,7 +62,7 @@ def step(
         outputs = dict(program.run(function, inputs))
         host_ms += (statistics := program.stats)["host_ms"]
     outputs |= {output: state[name] for name, output in state.outputs.items()}
-    return Steps(outputs, statistics | {"host_ms": host_ms})
+    return StepResult(outputs, statistics | {"host_ms": host_ms})
 
 
 def _state_among(program: CompiledModel, arrays: Mapping[str, Array]) -> dict[str, Array]:

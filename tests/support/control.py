@@ -107,7 +107,7 @@ class OnDevice:
     def repeat(self, trips, carried, body):
         if isinstance(trips, int):
             return for_loop(self.builder, trips, carried, body)
-        return control_flow.while_loop(
+        return while_loop(
             self.builder,
             [trips, *carried],
             lambda state: state[0] > 0,
@@ -126,6 +126,15 @@ def for_loop(builder, trips, initial, body):
     with loop.inside():
         loop.carry(body(loop.state))
     return loop.as_for(trips)
+
+
+def while_loop(builder, initial, condition, body, assumed_trips=1):
+    enters = condition(list(initial))
+    loop = control_flow.Loop(builder, initial)
+    with loop.inside():
+        loop.carry(body(loop.state))
+        proceeds = condition(loop.next_state)
+    return loop.as_while(enters, proceeds, assumed_trips)
 
 
 class ControlProgram:

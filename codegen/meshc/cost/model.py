@@ -15,6 +15,7 @@ from meshc.cost.traffic import Banks, Network, Peaks
 from meshc.cost.work import Kernel, Work
 from meshc.ir.placement import is_in_place, silicon_of
 from meshc.ir.tile_layouts import HOST, layout_of
+from meshc.ir.traits import has_fidelity
 from meshc.targets.estimates import Load
 from meshc_dialects import meshc as ops
 from meshc_dialects.meshc import Chip, MathFidelity, Schedule, Submesh, TileLayout
@@ -227,7 +228,5 @@ class OpCosts:
 
 
 def _phases_of(op: SpecOp) -> int:
-    exact = MathFidelity.Exact
-    has_fidelity = ops.takes_formats(type_of(op.results[0]).element)
-    fidelity = op.attribute_values().get("fidelity", exact) if has_fidelity else exact
+    fidelity = op.attribute_values()["fidelity"] if has_fidelity(op) else MathFidelity.Exact
     return ops.fidelity_phases(fidelity)

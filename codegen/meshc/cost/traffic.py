@@ -115,8 +115,8 @@ class _Trees(NamedTuple):
 class _Rings(NamedTuple):
     """The rows or the columns of the network. Each endpoint uses one."""
 
-    ways: Floats
-    """By endpoint, place on its ring and link: 1 if the way crosses the link."""
+    routes: Floats
+    """By endpoint, place on its ring and link: 1 if the route crosses the link."""
 
     members: Floats
     """By ring and endpoint: 1 if the endpoint uses the ring."""
@@ -127,7 +127,7 @@ class _Rings(NamedTuple):
         Whole bytes add up exactly, so the order in which BLAS sums them cannot sway a plan.
         """
         rings, endpoints = self.members.shape
-        loads = amounts.swapaxes(0, 1) @ self.ways
+        loads = amounts.swapaxes(0, 1) @ self.routes
         totals = (self.members @ loads.reshape(endpoints, -1)).reshape(rings, len(amounts), -1)
         return totals.swapaxes(0, 1).reshape(len(amounts), -1)
 
@@ -274,7 +274,7 @@ def routes_from_banks(chip: Chip) -> Floats:
 
 
 def _ring(length: int) -> Floats:
-    """By start, end and link of a one-way ring: 1 if the way crosses the link."""
+    """By start, end and link of a one-way ring: 1 if the route crosses the link."""
     start, end, link = np.ix_(*[np.arange(length)] * 3)
     return ((link - start) % length < (end - start) % length).astype(np.float64)
 

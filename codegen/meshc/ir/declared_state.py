@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, UnitAttr
+from xdsl.dialects.builtin import UnitAttr
 
 from meshc.ir.function import Function
+from meshc.ir.string_attributes import set_string_list, set_string_table, string_list, string_table
 
 _KEY = "declared_state"
 _SHARED = "shares_declared_state"
@@ -13,28 +14,23 @@ _ARGUMENTS = "declared_arguments"
 
 def declared_state(function: Function) -> dict[str, str]:
     """The output that overwrites each such input, or an empty name for a parameter."""
-    attribute = function.op.attributes.get(_KEY)
-    entries = attribute.data.items() if isinstance(attribute, DictionaryAttr) else ()
-    return {name: output.data for name, output in entries if isinstance(output, StringAttr)}
+    return string_table(function.op, _KEY)
 
 
 def declare_state(function: Function, outputs: Mapping[str, str]) -> None:
     """Makes inputs state or resident, unless `--state` or `--resident` speaks of them."""
-    if entries := {name: StringAttr(output) for name, output in outputs.items()}:
-        function.op.attributes[_KEY] = DictionaryAttr(entries)
+    set_string_table(function.op, _KEY, outputs)
 
 
 def settle_declared_state(function: Function) -> None:
     """Replaces the declarations by a list of all inputs, before some of them become state."""
     if function.op.attributes.pop(_KEY, None):
-        function.op.attributes[_ARGUMENTS] = ArrayAttr(map(StringAttr, function.inputs))
+        set_string_list(function.op, _ARGUMENTS, function.inputs)
 
 
 def declared_arguments(function: Function) -> list[str]:
     """The inputs and the state in the model's order, if the model has declared any state."""
-    attribute = function.op.attributes.get(_ARGUMENTS)
-    entries = attribute.data if isinstance(attribute, ArrayAttr) else ()
-    return [entry.data for entry in entries if isinstance(entry, StringAttr)]
+    return string_list(function.op, _ARGUMENTS)
 
 
 def shares_state(function: Function) -> bool:

@@ -2,13 +2,20 @@
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, StringAttr
+from xdsl.dialects.builtin import FunctionType, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from meshc.errors import MeshcError
 from meshc.ir.paths import dotted
+from meshc.ir.string_attributes import (
+    set_string_list,
+    set_string_table,
+    string_in_table,
+    string_list,
+    string_table,
+)
 from meshc_dialects.meshc import StateOp
 from meshc_dialects.support import SpecOp, TensorType, to_xdsl
 
@@ -58,21 +65,16 @@ class Function:
     @property
     def paths(self) -> dict[str, str]:
         """The path of each port that is a leaf of a pytree, also once it has become state."""
-        attribute = self.op.attributes.get("paths")
-        entries = attribute.data.items() if isinstance(attribute, DictionaryAttr) else ()
-        return {port: path.data for port, path in entries if isinstance(path, StringAttr)}
+        return string_table(self.op, "paths")
 
     @paths.setter
     def paths(self, paths: Mapping[str, str]) -> None:
-        if paths:
-            entries = {port: StringAttr(path) for port, path in paths.items()}
-            self.op.attributes["paths"] = DictionaryAttr(entries)
+        set_string_table(self.op, "paths", paths)
 
     def node_of(self, input: str) -> str:
         """What reports call an input, and the ops that bring it to the device."""
-        paths = self.op.attributes.get("paths")
-        path = paths.data.get(input) if isinstance(paths, DictionaryAttr) else None
-        return dotted(path.data) if isinstance(path, StringAttr) else input
+        path = string_in_table(self.op, "paths", input)
+        return input if path is None else dotted(path)
 
     def add_input(self, name: str, type: TensorType) -> SSAValue:
         if self._new_input_names is None:
@@ -97,7 +99,7 @@ class Function:
 
     def set_outputs(self, outputs: Mapping[str, SSAValue]) -> None:
         self.write_interface()  # The inputs' names come first in the text.
-        self._set_names("output_names", list(outputs))
+        set_string_list(self.op, "output_names", list(outputs))
         self.terminator.operands = list(outputs.values())
         self.note_new_types()
 
@@ -107,25 +109,20 @@ class Function:
     def write_interface(self) -> None:
         """Brings the op's names and signature up to date."""
         if self._new_input_names is not None:
-            self._set_names("input_names", self._new_input_names)
+            set_string_list(self.op, "input_names", self._new_input_names)
         if self._signature_is_stale:
             signature = FunctionType.from_lists(self.block.arg_types, self.terminator.operand_types)
             self.op.properties["function_type"] = signature
         self._new_input_names, self._signature_is_stale = None, False
 
     def _named(self, key: str, prefix: str, values: Sequence[SSAValue]) -> dict[str, SSAValue]:
-        attribute = self.op.attributes.get(key)
-        if attribute is None:
+        if key not in self.op.attributes:
             return {f"{prefix}{index}": value for index, value in enumerate(values)}
 
-        entries = attribute.data if isinstance(attribute, ArrayAttr) else ()
-        names = [entry.data for entry in entries if isinstance(entry, StringAttr)]
+        names = string_list(self.op, key)
         if not len(names) == len(set(names)) == len(values):
             raise MeshcError(f"{key} must be a list of {len(values)} different strings")
         return dict(zip(names, values, strict=True))
-
-    def _set_names(self, key: str, names: Sequence[str]) -> None:
-        self.op.attributes[key] = ArrayAttr(StringAttr(name) for name in names)
 
 
 def walk(block: Block) -> Iterator[SpecOp]:

@@ -4,10 +4,10 @@ import base64
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-from xdsl.dialects.builtin import DictionaryAttr, StringAttr
 
 from meshc.ir.arrays import Array
 from meshc.ir.function import Function
+from meshc.ir.string_attributes import set_string_table, string_in_table
 
 _KEY = "initial_state"
 
@@ -16,19 +16,16 @@ def set_initial_state(function: Function, arrays: Mapping[str, Array]) -> None:
     """Records the values of inputs that will become state. Zeros need no record."""
     plain = {name: np.ascontiguousarray(array).reshape(-1) for name, array in arrays.items()}
     entries = {
-        name: StringAttr(base64.b64encode(array.tobytes()).decode())
+        name: base64.b64encode(array.tobytes()).decode()
         for name, array in plain.items()
         if array.view(np.uint8).any()
     }
-    if entries:
-        function.op.attributes[_KEY] = DictionaryAttr(entries)
+    set_string_table(function.op, _KEY, entries)
 
 
 def initial_bytes(functions: Iterable[Function], state: str) -> bytes | None:
     """The row-major bytes with which a tensor of the state starts, or None for zeros."""
     for function in functions:
-        attribute = function.op.attributes.get(_KEY)
-        entries = attribute.data if isinstance(attribute, DictionaryAttr) else {}
-        if isinstance(text := entries.get(state.removeprefix(f"{function.name}/")), StringAttr):
-            return base64.b64decode(text.data)
+        if text := string_in_table(function.op, _KEY, state.removeprefix(f"{function.name}/")):
+            return base64.b64decode(text)
     return None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import DiagnosticException
@@ -15,6 +15,7 @@ from meshc.ir.meshes import check_against
 from meshc.ir.paths import aliases_of
 from meshc.ir.recipes import dependencies, is_recipe, reconsider
 from meshc.ir.regions import ancestor_in, block_of, detached
+from meshc.ir.string_attributes import set_string_table, string_table
 from meshc.ir.verification import verify_blocks
 from meshc.ir.weights import WeightStore
 from meshc.plans import Planning
@@ -51,7 +52,7 @@ class Program:
         self._module = module
         self.store = store or WeightStore()
         self.planning = Planning()
-        self._heirs = _read_names(module, "meshc.merged_nodes")
+        self._heirs = string_table(module, "meshc.merged_nodes")
 
         first = self.functions[0]
         self.main, self.block, self.terminator = first.op, first.block, first.terminator
@@ -201,10 +202,6 @@ class Program:
         else:
             self._module.attributes[key] = attribute
 
-    def _set_names(self, key: str, names: Mapping[str, str]) -> None:
-        entries = {name: StringAttr(other) for name, other in names.items()}
-        self._set_attribute(key, DictionaryAttr(entries) if entries else None)
-
     # Nodes that passes merged into others
 
     @property
@@ -226,7 +223,7 @@ class Program:
     def complete_module(self) -> ModuleOp:
         """The module, with `merged_nodes` written into it. Attributes are too slow to update."""
         self._set_attribute("meshc.merged_nodes", None)  # It comes last, whenever it was first set.
-        self._set_names("meshc.merged_nodes", self.merged_nodes)
+        set_string_table(self._module, "meshc.merged_nodes", self.merged_nodes)
         return self.module
 
     # Edits
@@ -330,9 +327,3 @@ class Program:
 
 def _is_constant(op: Operation) -> bool:
     return isinstance(op, WeightOp) or any(map(is_recipe, op.results))
-
-
-def _read_names(module: ModuleOp, key: str) -> dict[str, str]:
-    attribute = module.attributes.get(key)
-    entries = attribute.data.items() if isinstance(attribute, DictionaryAttr) else ()
-    return {name: other.data for name, other in entries if isinstance(other, StringAttr)}

@@ -8,12 +8,13 @@ from dataclasses import astuple, dataclass
 from typing import Self
 
 import numpy as np
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, StringAttr, UnitAttr
 
 from meshc.errors import MeshcError, Note, printable
 from meshc.ir.arrays import Array
 from meshc.ir.function import Function
 from meshc.ir.program import Program
+from meshc.ir.string_attributes import set_string_list, set_string_table, string_list, string_table
 
 _SPECIALISED = "meshc.specialised_inputs"
 _DECIDING = "meshc.deciding_nodes"
@@ -75,24 +76,20 @@ def note_specialised_inputs(program: Program) -> None:
 
 def deciding_nodes(program: Program) -> set[str]:
     """The nodes that decide a size, and so give what the compiler worked out."""
-    names = program.module.attributes.get(_DECIDING)
-    return {name.data for name in names} if isinstance(names, ArrayAttr) else set()
+    return set(string_list(program.module, _DECIDING))
 
 
 def set_deciding_nodes(program: Program, nodes: Iterable[str]) -> None:
-    program.module.attributes[_DECIDING] = ArrayAttr(map(StringAttr, nodes))
+    set_string_list(program.module, _DECIDING, nodes)
 
 
 def donated_inputs(function: Function) -> dict[str, str]:
     """The inputs that the model lets an output overwrite, each with that output."""
-    attribute = function.op.attributes.get(_DONATED)
-    entries = attribute.data.items() if isinstance(attribute, DictionaryAttr) else ()
-    return {name: output.data for name, output in entries if isinstance(output, StringAttr)}
+    return string_table(function.op, _DONATED)
 
 
 def set_donated_inputs(function: Function, pairs: Mapping[str, str]) -> None:
-    if entries := {name: StringAttr(output) for name, output in pairs.items()}:
-        function.op.attributes[_DONATED] = DictionaryAttr(entries)
+    set_string_table(function.op, _DONATED, pairs)
 
 
 def is_hand_written(program: Program) -> bool:

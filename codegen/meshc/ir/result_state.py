@@ -5,18 +5,15 @@ Precision rules treat it as an activation, whatever format they give to other st
 
 from collections.abc import Iterable
 
-from xdsl.dialects.builtin import ArrayAttr, StringAttr
-
 from meshc.ir.program import Program
+from meshc.ir.string_attributes import set_string_list, string_list
 
 _KEY = "meshc.result_state"
 
 
 def set_result_state(program: Program, names: Iterable[str]) -> None:
-    program.module.attributes[_KEY] = ArrayAttr(StringAttr(name) for name in names)
+    set_string_list(program.module, _KEY, names)
 
 
 def result_state(program: Program) -> set[str]:
-    attribute = program.module.attributes.get(_KEY)
-    names = attribute.data if isinstance(attribute, ArrayAttr) else ()
-    return {name.data for name in names if isinstance(name, StringAttr)}
+    return set(string_list(program.module, _KEY))

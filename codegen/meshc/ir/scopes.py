@@ -4,25 +4,21 @@ import re
 from collections.abc import Iterable, Mapping
 from itertools import takewhile
 
-from xdsl.dialects.builtin import DictionaryAttr, StringAttr
-
 from meshc.ir.function import Function
+from meshc.ir.string_attributes import set_string_table, string_in_table
 
 _KEY = "meshc.name_scopes"
 
 
 def set_name_scopes(function: Function, scopes: Mapping[str, str]) -> None:
     """Records the scopes of nodes whose names do not hold them."""
-    if scopes:
-        entries = {node: StringAttr(scope) for node, scope in scopes.items()}
-        function.op.attributes[_KEY] = DictionaryAttr(entries)
+    set_string_table(function.op, _KEY, scopes)
 
 
 def scope_of(node: str, function: Function) -> tuple[str, ...]:
     """The parts of the recorded path, or else of what precedes the last slash in a node's name."""
-    recorded = function.op.attributes.get(_KEY)
-    scope = recorded.data.get(node) if isinstance(recorded, DictionaryAttr) else None
-    path = scope.data if isinstance(scope, StringAttr) else node.rpartition("/")[0]
+    scope = string_in_table(function.op, _KEY, node)
+    path = node.rpartition("/")[0] if scope is None else scope
     return tuple(re.findall(r"[^./]+", path))
 
 

@@ -1,6 +1,7 @@
 """What kind of op something is, going by its entry in the spec, whoever wrote that spec."""
 
-from meshc_dialects.support import SpecOp
+from meshc_dialects.meshc import MathFidelity, takes_formats
+from meshc_dialects.support import SpecOp, type_of
 
 
 def is_view(op: SpecOp) -> bool:
@@ -16,6 +17,12 @@ def overwritten_operand(op: SpecOp) -> int | None:
     if op.definition.overwrites is None:
         return None
     return [each.name for each in op.operand_definitions()].index(op.definition.overwrites)
+
+
+def has_fidelity(op: SpecOp) -> bool:
+    """Whether it multiplies floats in phases, of which its `fidelity` gives the number."""
+    takes_one = isinstance(op.attribute_values().get("fidelity"), MathFidelity)
+    return takes_one and takes_formats(type_of(op.results[0]).element)
 
 
 def has_formula(op: SpecOp) -> bool:

@@ -66,7 +66,7 @@ def accumulator_bytes(operand: SSAValue) -> int:
     return TILE * TILE * (4 if ops.takes_formats(type_of(operand).element) else 8)
 
 
-def working_bytes(product: SpecOp) -> int:
+def working_tile_bytes(product: SpecOp) -> int:
     """One tile in the type that a product works in. With an epilogue that always has 32 bits."""
     epilogue = product.attribute_values()["epilogue"]
     has_epilogue = isinstance(epilogue, ops.Chain) and epilogue.steps
@@ -77,4 +77,4 @@ def partial_sum_bytes(op: SpecOp) -> int:
     """One tile of a matmul's or a convolution's sums, between two steps of the depth."""
     silicon = silicon_of(op)
     is_bf16 = silicon is not None and silicon.has_bf16_accumulator
-    return working_bytes(op) // (2 if is_bf16 else 1)
+    return working_tile_bytes(op) // (2 if is_bf16 else 1)

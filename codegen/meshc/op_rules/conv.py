@@ -16,11 +16,11 @@ from meshc.cost.patterns import (
 )
 from meshc.cost.tiles import Preference, Tiles
 from meshc.cost.windows import UnderWindows, rereading
-from meshc.cost.work import CLOSE, ROUGH, Work, vector_functions
+from meshc.cost.work import CLOSE, ROUGH, Work, step_of, vector_functions
 from meshc.ir.arrays import Array
 from meshc.ir.meshes import altered
 from meshc.op_rules.arithmetic import accumulator, average, combined, neutral, widened
-from meshc.op_rules.buffers import Demand, Steps, partial_sum_bytes, working_bytes
+from meshc.op_rules.buffers import Demand, Steps, partial_sum_bytes, working_tile_bytes
 from meshc.op_rules.contraction import Contraction
 from meshc.op_rules.factors import Factor, Place, all_but
 from meshc.op_rules.rule import Rule
@@ -97,7 +97,7 @@ class Conv(Contraction[ops.ConvOp]):
 
         demand.wanted[0] = _tile_rows_under(op.window, op.input, steps.rows) * self.tiles[0].columns
         demand.needed[1] = steps.depth * steps.columns
-        patches = steps.depth * working_bytes(op)
+        patches = steps.depth * working_tile_bytes(op)
         demand.scratch_bytes = steps.rows * (patches + steps.columns * partial_sum_bytes(op))
         return demand
 
@@ -179,7 +179,7 @@ def _by_channels(rule: Rule[Any], window: Window, schedule: Schedule) -> Work:
 
 def _lacks_room(rule: Rule[Any], schedule: Schedule) -> bool:
     """Whether the image's buffer is too small for the windows of one step."""
-    steps = Steps(schedule.step_rows, schedule.step_columns, schedule.step_depth)
+    steps = Steps(*step_of(schedule))
     return schedule.buffers[0] < rule.demand(steps).wanted[0]
 
 

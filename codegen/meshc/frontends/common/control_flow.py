@@ -19,9 +19,6 @@ from meshc.ir.regions import ancestor_in, block_of, branch_name, detached, entry
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import SpecOp
 
-Body = Callable[[list[Tensor]], Sequence[Tensor]]
-"""Gives the carried tensors' next values. It may also read any tensor from outside."""
-
 Step = Callable[[Tensor, list[Tensor]], tuple[Sequence[Tensor], Sequence[Tensor]]]
 """From a trip's number and the carried tensors, gives their next values and the trip's outputs."""
 
@@ -147,22 +144,6 @@ class Loop:
             self.state[i].value: Carried(self._initial[i].value, self.next_state[i].value)
             for i in self._variables
         }
-
-
-def while_loop(
-    builder: Builder,
-    initial: Sequence[Tensor],
-    condition: Callable[[list[Tensor]], Tensor],
-    body: Body,
-    assumed_trips: int = 1,
-) -> list[Tensor]:
-    """The condition is built twice: for the initial values, and at the end of the body."""
-    enters = condition(list(initial))
-    loop = Loop(builder, initial)
-    with loop.inside():
-        loop.carry(body(loop.state))
-        proceeds = condition(loop.next_state)
-    return loop.as_while(enters, proceeds, assumed_trips)
 
 
 def scan(

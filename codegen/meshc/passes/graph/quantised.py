@@ -25,12 +25,12 @@ from meshc.passes.graph.matching import (
     sole_producer,
     uniform_value,
 )
-from meshc.passes.graph.quantised_factors import (
+from meshc.passes.graph.quantised_operands import (
     centred,
     in_floats,
     is_small,
-    left_factor,
-    right_factor,
+    left_operand,
+    right_operand,
 )
 from meshc.passes.graph.rewriting import Rules, rewrite
 from meshc_dialects import meshc as ops
@@ -85,8 +85,8 @@ def multiply_bytes(op: ops.CastOp, builder: Builder) -> SSAValue | None:
 
     builder.node = product.node
     is_dense = not isinstance(product, ops.ConvOp) or product.groups == 1
-    a = (left_factor if is_recipe(right) and not _reads_zeros(product) else centred)(left, builder)
-    b = right_factor(right, builder)
+    a = (left_operand if is_recipe(right) and not _reads_zeros(product) else centred)(left, builder)
+    b = right_operand(right, builder)
     b = b if is_dense or b.zero_point is None else centred(right, builder)
 
     # The terms stay integers until the chain reads them, so that no format rounds them.

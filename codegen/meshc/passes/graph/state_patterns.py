@@ -10,6 +10,8 @@ from meshc.ir.function import Function
 from meshc.ir.paths import dotted
 from meshc.ir.program import Program
 
+_MOST_LISTED = 8
+
 
 @dataclass
 class StateTensor:
@@ -145,10 +147,10 @@ class _Spellings:
         if not seen:
             raise MeshcError(f"{request}: no input matches{self.hint(pattern, 'inputs')}")
 
-    def hint(self, wanted: str, kind: str, most: int = 8) -> str:
+    def hint(self, wanted: str, kind: str) -> str:
         ports = (port for each in self.ports.values() for port in each)
         names = list(dict.fromkeys(port.function.node_of(port.name) for port in ports))
-        listed = ", ".join(names[:most]) + ", ..." * (len(names) > most)
+        listed = ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
         return did_you_mean(wanted, self.ports) or f"; the {kind} are {listed or 'none'}"
 
 

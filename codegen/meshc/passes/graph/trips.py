@@ -1,6 +1,5 @@
 """Applies `--trips`, which tells dry runs and the planners what to assume where data decides."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ from meshc.errors import MeshcError, did_you_mean
 from meshc.ir.passes import Pass
 from meshc.ir.program import Program
 from meshc.ir.regions import branch_of, entry_name, move_body
+from meshc.passes.graph.state_patterns import match
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import SpecOp
 
@@ -27,8 +27,7 @@ class AssumeTrips(Pass):
         for request in self.trips:
             regions = _regions_by_node(program)
             pattern, number = _parsed(request)
-            expression = re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL)
-            nodes = list(filter(expression.fullmatch, regions))
+            nodes = [node for node in regions if match(pattern, node) is not None]
             if not nodes:
                 known = f"; those that do are {', '.join(regions)}" if regions else "; leave it out"
                 raise MeshcError(

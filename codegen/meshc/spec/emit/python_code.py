@@ -33,12 +33,12 @@ _ELEMENT_SETS = {
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
-def bracketed(opening: str, items: Sequence[Doc], closing: str, last_comma: str = ",") -> Doc:
+def bracketed(opening: str, items: Sequence[Doc], closing: str) -> Doc:
     """A list in brackets: on this line, or all on the next, or else one item on each."""
     if not items:
         return opening + closing
 
-    inner = group(*joined(items, ",", Break()), IfBroken(last_comma if len(items) > 1 else ""))
+    inner = group(*joined(items, ",", Break()), IfBroken("," if len(items) > 1 else ""))
     return group(opening, Parts(Break(""), inner, indent=4), Break(""), closing)
 
 

@@ -15,7 +15,7 @@ from meshc.cost.tiles import Split
 from meshc.ir.meshes import groups_of, joins_shards
 from meshc.ir.placement import set_in_place
 from meshc.ir.tile_layouts import DRAM, HOST, core_count, interleaved, paged, usable_l1
-from meshc.ir.traits import is_pointwise, overwritten_operand
+from meshc.ir.traits import has_fidelity, is_pointwise, overwritten_operand
 from meshc.ir.views import Shape
 from meshc.op_rules import Rule, rule_of
 from meshc.passes.tile.formats.expected import ExpectedPrecision, OpPrecision
@@ -124,10 +124,7 @@ class Device:
         return min(loads, key=partial(op_ns, self.chip)) if loads[1:] else loads[0]
 
     def _with_fidelity(self, op: SpecOp, load: Load) -> Load:
-        if (
-            ops.takes_formats(type_of(op.results[0]).element)
-            and "fidelity" in op.attribute_values()
-        ):
+        if has_fidelity(op):
             phases = ops.fidelity_phases(self.precision.fidelity)
             return replace(load, product_phases=load.products * phases)
         return load

@@ -9,6 +9,7 @@ from meshc.ir.meshes import altered
 from meshc.ir.passes import Pass
 from meshc.ir.placement import set_format_note, set_silicon
 from meshc.ir.program import Program
+from meshc.ir.traits import has_fidelity
 from meshc.op_rules import rule_of
 from meshc.passes.tile.attach_target import chip_of
 from meshc.passes.tile.formats.exact_values import ExactValues, find_exact_values
@@ -58,7 +59,7 @@ class ChooseFormats(Pass):
         requested = Requested(program, precision, chip_of(program), widest)
         sequence, exact = program.running_ops(), find_exact_values(program)
         requested.rules.note_idle_rules(sequence)
-        products = (op for op in sequence if _has_fidelity(op) and op not in exact.products)
+        products = (op for op in sequence if has_fidelity(op) and op not in exact.products)
         fidelities = {op: requested.fidelity(op) for op in products}
         for op, fidelity in fidelities.items():
             settings = requested.rules.of_product(op)
@@ -162,11 +163,6 @@ class _Formats:
         if is_constant and any(map(_is_broadcast_vector, buffer.values)):
             return VECTOR
         return TABLE if value in self.roles.tables else None
-
-
-def _has_fidelity(op: SpecOp) -> bool:
-    has_fidelity = isinstance(op.attribute_values().get("fidelity"), MathFidelity)
-    return has_fidelity and ops.takes_formats(type_of(op.results[0]).element)
 
 
 def _would_skip_rounding(buffer: Buffer, format: DataFormat) -> bool:

@@ -1,4 +1,4 @@
-"""Finds the bytes behind the i32 factors of a product, and how far they are from those factors."""
+"""Finds the bytes behind the i32 operands of a product, and how far they are from those."""
 
 from typing import NamedTuple
 
@@ -30,8 +30,8 @@ _HALF = 128
 """What turns u8 into i8, the only bytes that a matrix intrinsic takes."""
 
 
-class Factor(NamedTuple):
-    """A factor of a product, which equals `stored + shift - zero_point`."""
+class Operand(NamedTuple):
+    """An operand of a product, which equals `stored + shift - zero_point`."""
 
     stored: SSAValue
     shift: int = 0
@@ -46,7 +46,7 @@ def is_small(value: SSAValue) -> bool:
     return _is_byte(value)
 
 
-def left_factor(value: SSAValue, builder: Builder) -> Factor:
+def left_operand(value: SSAValue, builder: Builder) -> Operand:
     """Bytes with one zero point, or else as `centred`."""
     x, zero_point = _operands(value)
     source = _source(x)
@@ -55,14 +55,14 @@ def left_factor(value: SSAValue, builder: Builder) -> Factor:
 
     zero_point = zero_point and builder.reshape(_as_bytes(zero_point, builder), ())
     if element_of(source) == _I8 or _before_cast(source) is None or not _only_multiplied(source):
-        return Factor(_moved(value, _as_bytes(x, builder), builder), 0, zero_point)
+        return Operand(_moved(value, _as_bytes(x, builder), builder), 0, zero_point)
 
     floats, own = _as_floats(source, builder), _beside(source, builder)
     signed = own.cast(own.emit(ops.SubOp(floats, scalar(own, _HALF, floats))), _I8)
-    return Factor(_moved(value, _moved(x, signed, builder), builder), _HALF, zero_point)
+    return Operand(_moved(value, _moved(x, signed, builder), builder), _HALF, zero_point)
 
 
-def right_factor(value: SSAValue, builder: Builder) -> Factor:
+def right_operand(value: SSAValue, builder: Builder) -> Operand:
     """A weight as bytes, with at most one zero point for each column, or else as `centred`."""
     x, zero_point = _operands(value)
     source, store = _source(x), builder.program.store
@@ -73,7 +73,7 @@ def right_factor(value: SSAValue, builder: Builder) -> Factor:
 
     points = evaluate(zero_point, store)
     if not points.any():
-        return Factor(_moved(value, _as_bytes(x, builder), builder))
+        return Operand(_moved(value, _as_bytes(x, builder), builder))
     if (points == points.flat[0]).all():
         points = np.asarray(points.flat[0])
     else:
@@ -84,19 +84,19 @@ def right_factor(value: SSAValue, builder: Builder) -> Factor:
     shift = _HALF if element_of(source) == _U8 else 0
     signed = builder.cast(builder.emit(ops.SubOp(x, scalar(builder, shift, x))), _I8)
     rest = builder.constant(points - shift) if (points != shift).any() else None
-    return Factor(_moved(value, signed, builder), 0, rest)
+    return Operand(_moved(value, signed, builder), 0, rest)
 
 
-def centred(value: SSAValue, builder: Builder) -> Factor:
-    """The factor itself: as bytes if it has no zero point, and otherwise in i16."""
+def centred(value: SSAValue, builder: Builder) -> Operand:
+    """The operand itself: as bytes if it has no zero point, and otherwise in i16."""
     core = _unmoved(value)
     if _source(core) is not None:
-        return Factor(_as_bytes(value, builder))
+        return Operand(_as_bytes(value, builder))
     if is_recipe(value):
-        return Factor(builder.cast(value, _I16))
+        return Operand(builder.cast(value, _I16))
 
     own = _beside(core, builder)
-    return Factor(_moved(value, own.cast(in_floats(core, own, recasts=True), _I16), builder))
+    return Operand(_moved(value, own.cast(in_floats(core, own, recasts=True), _I16), builder))
 
 
 def in_floats(difference: SSAValue, builder: Builder, *, recasts: bool = False) -> SSAValue:
