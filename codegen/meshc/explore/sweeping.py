@@ -110,13 +110,20 @@ def _requests(
     estimator: Estimator,
 ) -> dict[int, Request]:
     """Those of the points whose values go together. The others get their reason."""
+
+    def changes(index: int) -> int:
+        return sum(points[index].values[axis.key] != axis.labels[0] for axis in axes)
+
+    # In this order every value comes up early, so one that is malformed is refused at once.
     requests = {}
-    for index, point in enumerate(points):
+    for index in sorted(range(len(points)), key=changes):
+        point = points[index]
         try:
             requests[index] = request_for(point, axes, options, sizes)
         except ClashingOverrides as error:
             point.reason = error.reason
 
+    requests = dict(sorted(requests.items()))
     for index, request in list(requests.items()):
         with _recording_errors(points[index]):
             estimator.prepare(request)
