@@ -48,6 +48,14 @@ def test_the_values_of_a_sweep(values, tmp_path):
         meshc.sweep(write_config(tmp_path, LLAMA_8B), {"chip.clock_ghz": values})
 
 
+def test_the_ops_of_an_mlir_file(tmp_path):
+    type = "tensor<4xf32>"
+    ops = "".join(f'%v{at} = "ttir.relu"(%x) : ({type}) -> {type}\n' for at in range(200_000))
+    text = f"func.func @main(%x: {type}) -> {type} {{\n{ops}return %x : {type}\n}}"
+    (tmp_path / "m.mlir").write_text(text)
+    assert_refused(command("report", tmp_path / "m.mlir"), "over 200,000 nodes")
+
+
 def test_the_bytes_of_an_mlir_file(tmp_path):
     with (tmp_path / "m.mlir").open("wb") as file:
         file.truncate((8 << 30) + 1)

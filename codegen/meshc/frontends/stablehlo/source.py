@@ -13,10 +13,10 @@ from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
 
 from meshc.errors import MeshcError, did_you_mean, refuse_lfs_pointer
 from meshc.frontends.common.front_end import Entry
-from meshc.frontends.common.limits import MAX_BRACKETS, read_mlir
+from meshc.frontends.common.limits import MAX_BRACKETS, check_node_count, read_mlir
 from meshc.frontends.stablehlo import BYTECODE_MAGIC, Lowered, StableHloModel
 from meshc.frontends.stablehlo.locations import position
-from meshc.frontends.stablehlo.structure import lift_inner_module, ops_in
+from meshc.frontends.stablehlo.structure import functions_of, lift_inner_module, ops_in
 from meshc.writing import scratch_folder
 
 
@@ -75,6 +75,9 @@ def read_module(
         raise _invalid(path, contents, format, str(error)) from error
 
     lift_inner_module(module, entry)
+    # MLIR counts a block's ops at once, where a walk over so many would take a minute.
+    for function in functions_of(module).values():
+        check_node_count(sum(len(block.operations) for block in function.regions[0].blocks))
     return module
 
 

@@ -4,7 +4,6 @@ from collections.abc import Container
 
 from jaxlib.mlir import ir
 
-from meshc.frontends.common.limits import check_node_count
 from meshc.frontends.common.reporting import unsupported_ops
 from meshc.frontends.stablehlo.attributes import unsupported_part
 from meshc.frontends.stablehlo.locations import Names
@@ -17,10 +16,10 @@ _CURE = "Compute these parts outside the function, and pass in their results."
 
 
 def require_support(module: ir.Module, names: Names, lowerings: Container[str]) -> None:
-    ops = list(reachable_ops(module))
-    check_node_count(len(ops))
     obstacles = [
-        (names.with_position(op), obstacle) for op in ops if (obstacle := _obstacle(op, lowerings))
+        (names.with_position(op), obstacle)
+        for op in reachable_ops(module)
+        if (obstacle := _obstacle(op, lowerings))
     ]
     if obstacles:
         raise unsupported_ops(obstacles, _CURE)
