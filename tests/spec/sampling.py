@@ -11,7 +11,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from meshc.spec import lowering
-from meshc.spec.types import ELEMENT_TYPE, ELEMENTS, INTS, TENSOR, ListType, Named, OptionalType
+from meshc.spec.types import (
+    ELEMENT_TYPE,
+    ELEMENTS,
+    INT,
+    INTS,
+    TENSOR,
+    ListType,
+    Named,
+    OptionalType,
+)
 
 ROUNDS = 200
 MAX_ROUNDS = 20_000
@@ -118,7 +127,11 @@ class Sampler:
     def search_procedure(self, dialect, procedure, seeds=()):
         function = getattr(self.built.module(dialect.name), procedure.name)
         types = tuple(parameter.type for parameter in procedure.parameters)
-        return self.search(f"{dialect.name}::{procedure.name}", function, types, seeds)
+        name = f"{dialect.name}::{procedure.name}"
+        samples = self.search(name, function, types, seeds)
+        if types == (INT, INT):  # Random draws seldom meet the one quotient that overflows.
+            samples.append(self.call(name, function, types, (-(2**63), -1)))
+        return samples
 
     def search(self, name, function, types, seeds=()):
         by_outcome = {}

@@ -21,6 +21,14 @@ dialects:
         parameters: {a: int, b: int}
         returns: list<int>
         value: "[a // b, a % b, ceil_div(a, b), -a, abs(a - b), min(a, b), a - (b - 1), 2 * 65536 * 65536]"
+      half_quotient:
+        parameters: {a: int, b: int}
+        returns: int
+        value: a // b // 2
+      quotient_rounded_up:
+        parameters: {a: int, b: int}
+        returns: int
+        value: ceil_div(a, b)
       ratio:
         parameters: {a: float, b: int}
         returns: float

@@ -86,6 +86,14 @@ def _parenthesised(doc: Doc) -> Doc:
     return bracketed("(", [doc], ")")
 
 
+def _can_divide_by_minus_one(expression: Expression) -> bool:
+    """The least integer over -1 is the one quotient that does not fit 64 bits."""
+    match expression:
+        case tree.Binary(_, "//", _, divisor):
+            return not isinstance(divisor, tree.Literal) or divisor.value == -1
+    return False
+
+
 class PythonWriter(CodeWriter):
     def definition(self, procedure: tree.Procedure, indent: int = 0) -> str:
         parameters = [
@@ -155,7 +163,7 @@ class PythonWriter(CodeWriter):
     # Expressions
 
     def ranked(self, expression: Expression) -> tuple[Doc, int]:
-        if code.can_overflow(expression):
+        if code.can_overflow(expression) or _can_divide_by_minus_one(expression):
             return call(self.builtin("fit"), [self._exact(expression)[0]]), ATOM
         return self._exact(expression)
 
@@ -186,6 +194,8 @@ class PythonWriter(CodeWriter):
 
     def _binary(self, expression: tree.Binary) -> tuple[Doc, int]:
         operator, operands = expression.operator, code.operands_of(expression)
+        if operator == "//":  # Each quotient of a run needs its own check.
+            operands = [expression.left, expression.right]
 
         if operator in _MIRRORED and isinstance(operands[0], tree.Literal):
             operator, operands = _MIRRORED[operator], operands[::-1]

@@ -257,8 +257,10 @@ def top_k_batch(k: int, scratch_bytes: int) -> int:
             32
             * max(
                 1,
-                fit(scratch_bytes - top_k_scratch_bytes(0))
-                // fit(top_k_scratch_bytes(32) - top_k_scratch_bytes(0)),
+                fit(
+                    fit(scratch_bytes - top_k_scratch_bytes(0))
+                    // fit(top_k_scratch_bytes(32) - top_k_scratch_bytes(0))
+                ),
             )
         )
     )
@@ -277,7 +279,7 @@ def routing_scratch_bytes(indices: int, experts: int, share_bytes: int) -> int:
 @guarded
 def snake_step(step: int, columns: int) -> int:
     """The row-major index of a step of the walk that turns at the end of every row."""
-    return step if (step // columns) % 2 == 0 else fit(step + columns - 1 - 2 * (step % columns))
+    return step if fit(step // columns) % 2 == 0 else fit(step + columns - 1 - 2 * (step % columns))
 
 
 @guarded
@@ -355,7 +357,7 @@ def vector_length(layout: LaneLayout) -> int:
 @guarded
 def lane_place(layout: LaneLayout, d: int, lane: int) -> int:
     """Where a lane stands in the grid of threads, along dimension `d`."""
-    return 0 if layout.thread[d] == 1 else (lane // layout.strides[d]) % layout.thread[d]
+    return 0 if layout.thread[d] == 1 else fit(lane // layout.strides[d]) % layout.thread[d]
 
 
 @guarded
@@ -363,12 +365,14 @@ def slot_offset(layout: LaneLayout, d: int, slot: int) -> int:
     """How far element `slot` of a lane's vector lies from its first, along dimension `d`."""
     return (
         fit(
-            (slot // prod(layout.element) // layout.outer[1]) * layout.thread[0] * layout.element[0]
-            + (slot // layout.element[1]) % layout.element[0]
+            (fit(slot // prod(layout.element)) // layout.outer[1])
+            * layout.thread[0]
+            * layout.element[0]
+            + fit(slot // layout.element[1]) % layout.element[0]
         )
         if d == 0
         else fit(
-            ((slot // prod(layout.element)) % layout.outer[1])
+            (fit(slot // prod(layout.element)) % layout.outer[1])
             * layout.thread[1]
             * layout.element[1]
             + slot % layout.element[1]
@@ -393,7 +397,7 @@ def fills_subgroup(layout: LaneLayout, lanes: int) -> bool:
                 for lane in range_of(lanes)
             )
         )
-        == tuple(fit(lane * prod(layout.thread)) // lanes for lane in range_of(lanes))
+        == tuple(fit(fit(lane * prod(layout.thread)) // lanes) for lane in range_of(lanes))
     )
 
 
@@ -422,9 +426,9 @@ def k_mapping(layout: LaneLayout, base: LaneLayout, d: int) -> tuple[int, ...]:
         pair % layout_shape(layout)[d]
         for pair in tuple(
             sorted(
-                k_pair(layout, base, d, at % base.thread[d], at // base.thread[d])
+                k_pair(layout, base, d, at % base.thread[d], fit(at // base.thread[d]))
                 for at in range_of(fit(base.thread[d] * vector_length(layout)))
-                if slot_offset(layout, fit(1 - d), at // base.thread[d]) == 0
+                if slot_offset(layout, fit(1 - d), fit(at // base.thread[d])) == 0
             )
         )
     )
@@ -490,8 +494,8 @@ def packed_places_of(b: LaneLayout, mma: DataTiledMma) -> tuple[int, ...]:
         packed_place(
             b,
             mma,
-            at // vector_length(b) // mma.unroll_k,
-            (at // vector_length(b)) % mma.unroll_k,
+            fit(fit(at // vector_length(b)) // mma.unroll_k),
+            fit(at // vector_length(b)) % mma.unroll_k,
             at % vector_length(b),
         )
         for at in range_of(prod(mnk_shape(mma)[1:]))
@@ -503,7 +507,9 @@ def packed_place(b: LaneLayout, mma: DataTiledMma, thread: int, call: int, slot:
     """One of those places. `thread` counts on through the blocks of columns."""
     return fit(
         interleaved_k(
-            fit(((thread // b.thread[1]) % b.thread[0]) * b.element[0] + slot_offset(b, 0, slot)),
+            fit(
+                (fit(thread // b.thread[1]) % b.thread[0]) * b.element[0] + slot_offset(b, 0, slot)
+            ),
             b.element[0],
             call,
             mma.unroll_k,
@@ -1366,7 +1372,7 @@ def abc_vector_lengths(self: Mma) -> tuple[int, ...]:
 
     if isinstance(self, TileMma):
         tile_mma_ = narrow(self, TileMma)
-        return tuple(prod(mnk_shape(tile_mma_)) // mnk_shape(tile_mma_)[d] for d in (1, 0, 2))
+        return tuple(fit(prod(mnk_shape(tile_mma_)) // mnk_shape(tile_mma_)[d]) for d in (1, 0, 2))
 
     raise failure("this value does not implement Mma")
 

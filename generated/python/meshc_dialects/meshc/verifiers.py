@@ -1934,7 +1934,7 @@ def infer_mesh_shard(
     return TensorType(
         shape=checked_shape(
             tuple(
-                input.shape[i] // shard_counts(len(input.shape), groups, dims)[i]
+                fit(input.shape[i] // shard_counts(len(input.shape), groups, dims)[i])
                 if direction == MeshShardDirection.FullToShard
                 else fit(input.shape[i] * shard_counts(len(input.shape), groups, dims)[i])
                 for i in range_of(len(input.shape))
@@ -2029,7 +2029,9 @@ def infer_reduce_scatter(
         )
 
     return TensorType(
-        shape=checked_shape(with_size(input.shape, axis, input.shape[axis] // group_size(groups))),
+        shape=checked_shape(
+            with_size(input.shape, axis, fit(input.shape[axis] // group_size(groups)))
+        ),
         element=input.element,
     )
 
@@ -2088,7 +2090,7 @@ def verify_all_reduce(
 def flops_all_reduce(
     input: TensorType, kind: ReduceKind, groups: ChipGroups, routing: Routing, result: TensorType
 ) -> int:
-    return fit(prod(input.shape) * (group_size(groups) - 1)) // group_size(groups)
+    return fit(fit(prod(input.shape) * (group_size(groups) - 1)) // group_size(groups))
 
 
 @guarded
@@ -2116,8 +2118,10 @@ def infer_all_to_all(
     return TensorType(
         shape=checked_shape(
             tuple(
-                fit(input.shape[i] * (group_size(groups) if i == concat_axis else 1))
-                // (group_size(groups) if i == split_axis else 1)
+                fit(
+                    fit(input.shape[i] * (group_size(groups) if i == concat_axis else 1))
+                    // (group_size(groups) if i == split_axis else 1)
+                )
                 for i in range_of(len(input.shape))
             )
         ),

@@ -46,7 +46,7 @@ def narrow(value: object, attribute: type[_Value]) -> _Value:
 
 
 def ceil_div(dividend: int, divisor: int) -> int:
-    if divisor == 0:
+    if divisor == 0 or (divisor == -1 and dividend == -(2**63)):
         raise _undefined()
     return -(-dividend // divisor)
 
