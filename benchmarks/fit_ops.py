@@ -169,7 +169,10 @@ def fit(samples: Sequence[Sample], chip: Chip, guess: Constants) -> dict[str, fl
         best = least_squares(
             residuals, best, bounds=(-np.inf, limits), loss=loss, ftol=1e-5, diff_step=1e-4
         ).x
-    return {key: float(f"{value:.3g}") for key, value in constants_at(best).items()}
+    rounded = {key: float(f"{value:.3g}") for key, value in constants_at(best).items()}
+
+    # The emulator counts whole cycles.
+    return rounded | {key: round(rounded[key]) for key in guess if key.startswith("functions.")}
 
 
 def held_out_estimates(samples: Sequence[Sample], chip: Chip, guess: Constants) -> np.ndarray:

@@ -1,9 +1,7 @@
 """Files as users have them give the right result, or a message that names the cause."""
 
-import resource
 import shutil
 import sys
-from contextlib import contextmanager
 
 import numpy as np
 import onnx
@@ -11,6 +9,7 @@ import pytest
 
 from meshc import compile
 from meshc.tensor_files import write_tensors
+from support.full_disk import no_room_for_more_than
 from support.models import make_model, node, random_floats, save
 from support.programs import assert_refused, meshc, snapshot
 
@@ -159,16 +158,6 @@ def test_a_tensor_of_over_2_gb(folder):
 
     with compile("large.onnx") as program:
         np.testing.assert_array_equal(program(ids)["y"], [np.zeros(1024), last_row])
-
-
-@contextmanager
-def no_room_for_more_than(size):
-    usual, most = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, most))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (usual, most))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """No command writes over what it reads or twice to one file, and replaced files keep their mode."""
 
 import os
-import resource
 import shutil
 import stat
 import sys
@@ -13,6 +12,7 @@ import pytest
 from meshc import MeshcError, compile, onnx_backend
 from meshc.targets import target_file
 from meshc.tensor_files import write_tensors
+from support.full_disk import no_room_for_more_than
 from support.models import make_model, node, random_floats, save
 from support.programs import REPOSITORY, assert_refused, execute, meshc, snapshot
 
@@ -186,12 +186,8 @@ def test_a_command_that_can_write_no_byte_is_refused(folder, command, monkeypatc
     before = {name: data for name, data in snapshot(folder).items() if data is not None}
     monkeypatch.setattr("tempfile.tempdir", None)
 
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
-    try:
+    with no_room_for_more_than(0):
         result = meshc(*command.split())
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
     assert_refused(result, "make room")
     assert {name: data for name, data in snapshot(folder).items() if data is not None} == before

@@ -38,6 +38,7 @@ def check(seed):
             np.testing.assert_array_equal(compiled.state["b"], b)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(60))
 def test_a_random_program_gives_numpys_values(seed):
     check(seed)

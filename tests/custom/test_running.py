@@ -60,6 +60,7 @@ def test_a_kernel_that_counts_no_arithmetic_is_charged_the_flops_of_its_spec():
     assert ops["unit_rows"]["flops"] == 2 * x.size  # The two passes that its kernel counts.
 
 
+@pytest.mark.slow
 def test_an_emitted_program_runs_and_its_folder_builds_alone(model, tmp_path):
     assert meshc("compile", model, "-o", tmp_path / "out", *SPEC_FLAGS).exit_code == 0
     folder = (tmp_path / "out").rename(tmp_path / "my môdel [1]")

@@ -42,6 +42,7 @@ def test_a_step_reads_only_the_chosen_experts(tmp_path):
     assert run["dram_bytes"] == pytest.approx(2 * (2 * layer + 4096 * 4096), rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["n150", "n300"])
 def test_the_largest_context_fits_and_the_next_is_refused(target, tmp_path):
     flags = ["--target", target, "--dtype", "bf16", "--batch", 32]

@@ -52,6 +52,7 @@ def random_layouts(case, seed):
     return {name: random_spec(choose, EXACT_PAGES) for name in forced}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_optimisation_level(seed):
     case = RandomModel(seed)

@@ -1,7 +1,6 @@
 """A sweep that is stopped, or that cannot write, loses no file and leaves no worker behind."""
 
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from support.full_disk import no_room_for_more_than
 from support.models import make_model, node, random_floats, save
 from support.programs import assert_refused, execute
 
@@ -43,6 +43,7 @@ def is_running(pid):
         return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stop", "status"),
     [
@@ -77,12 +78,8 @@ def test_stopping_ends_every_worker(command, stop, status):
 
 @pytest.mark.parametrize(("limit", "has_results"), [(8000, True), (100, False)])
 def test_a_full_disk_is_an_error_and_not_a_point_that_does_not_fit(command, limit, has_results):
-    def fill_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-
-    result = execute(
-        *command, "--vary", "level=0,1", "--vary", "chip.clock_ghz=1,2,3,4", preexec_fn=fill_disk
-    )
+    with no_room_for_more_than(limit):
+        result = execute(*command, "--vary", "level=0,1", "--vary", "chip.clock_ghz=1,2,3,4")
 
     assert_refused(result, "cannot write")
     assert ("at 8 points" in result.stdout) == has_results and "does not fit" not in result.stdout

@@ -77,6 +77,7 @@ def test_loops_just_below_the_limit_are_taken(counts, kind):
     assert sum(counts) > 0.9 * LIMIT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("trips", "depth"), [(30, 2), (2, 14), (10**6, 1)])
 @pytest.mark.parametrize("kind", KINDS)
 def test_loops_on_the_device_count_once(kind, trips, depth):

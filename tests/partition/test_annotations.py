@@ -192,6 +192,7 @@ def megatron(weights, on, splits_tokens):
     return jax.jit(lambda x: function(x, *weights))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("batch", "shape"), [(1, (1, 8)), (4, (2, 4))])
 def test_auto_is_at_least_as_fast_as_megatron(batch, shape):
     width = 1024

@@ -93,6 +93,7 @@ def at_random(monkeypatch, seed):
     monkeypatch.setattr(search, "minimise", anything)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(64))
 def test_values_survive_any_choice_of_shardings(seed, at_random, tmp_path):
     graph = MeshGraph(seed, steps=10)

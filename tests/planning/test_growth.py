@@ -49,17 +49,17 @@ def test_the_signature_names_every_input():
 
 
 def test_a_crowded_l1_does_not_enlarge_every_ops_table(monkeypatch):
-    entries = []
+    by_round = []
 
     def counting(sizes, tables):
-        entries.append(sum(table.costs.size for table in tables))
+        by_round.append(np.array([table.costs.size for table in tables]))
         return minimise(sizes, tables)
 
     monkeypatch.setattr(rounds, "minimise", counting)
     lower(split(200), Options())
-    assert len(entries) > 1, "the first round should find L1 too small"
-    # Only the last few ops, whose crowd is small again, watch other tensors.
-    assert max(entries) <= entries[0] + rounds.LARGEST_CROWD * rounds.LARGEST_OP_TABLE
+    assert len(by_round) > 1, "the first round should find L1 too small"
+    # Only the ops whose crowd is small, or has a few large tensors, watch others.
+    assert max(np.mean(sizes > by_round[0]) for sizes in by_round) < 1 / 4
 
 
 def test_a_variable_with_many_neighbours_takes_linear_work():

@@ -5,9 +5,13 @@ import subprocess
 from dataclasses import is_dataclass
 from pathlib import Path
 
+import pytest
+
 from meshc.spec.types import ELEMENTS, ListType, Named, OptionalType
 from spec.hints import HINTS
 from spec.sampling import Struct
+
+pytestmark = pytest.mark.slow
 
 TRAP_UNDEFINED = ["-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"]
 

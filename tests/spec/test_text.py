@@ -49,6 +49,7 @@ def function_around(sampler, op_class, sample, node):
     return func.FuncOp("main", (block.arg_types, []), Region(block))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("node", "options"),
     [('/größe/"fc" \\1', {}), ("fc1", {"print_generic_format": True, "print_debuginfo": True})],
@@ -70,6 +71,7 @@ def test_every_op_survives(sampler, node, options):
                 assert printed(parsed) == printed(function)
 
 
+@pytest.mark.slow
 def test_every_attribute_survives(sampler):
     context = sampler_context(sampler)
 

@@ -69,7 +69,7 @@ chip:
       exp: 1980
       erf: 1410
       trig: 1630
-      softmax: 86.2
+      softmax: 86
       row_statistics: 3500
       tilize: 146
       sqrt: 660               # no row has these two: taken as two divisions, and as exp

@@ -68,7 +68,7 @@ chip:
       trig: 1630
       softmax: 1000
       row_statistics: 2220
-      tilize: 60.2
+      tilize: 60
       sqrt: 660               # no row has these two: taken as two divisions, and as exp
       log: 1610
       erf: 1150               # nor this: Wormhole's, scaled as exp is

@@ -13,6 +13,7 @@ CASES = elementwise_cases.case | structural_cases.case | module_cases.case
 ELSEWHERE = ("hints", "sharding", "collectives", "tenstorrent")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_matches_xla(name, tmp_path):
     CASES[name].check(tmp_path)

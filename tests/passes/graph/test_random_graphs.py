@@ -21,6 +21,7 @@ def test_values_and_names_survive_the_passes(seed):
     assert all(op.node.startswith("node") for op in graph.program.ops())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(1000, 1015))
 def test_cleaning_up_and_printing_between_any_two_passes_changes_nothing(seed):
     graph = RandomGraph(seed)

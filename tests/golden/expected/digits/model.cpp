@@ -227,7 +227,7 @@ Program program() {
                  .startup_ns = 627.0, .compute_startup_ns = 1440.0, .matrix_startup_ns = 1480.0,
                  .latency_cycles = 478.0, .copy_wait_share = 0.447, .noc_efficiency = 0.999,
                  .functions = {.select = 161.0, .divide = 299.0, .sqrt = 660.0, .exp = 1980.0,
-                               .log = 2000.0, .erf = 1410.0, .trig = 1630.0, .softmax = 86.2,
+                               .log = 2000.0, .erf = 1410.0, .trig = 1630.0, .softmax = 86.0,
                                .row_statistics = 3500.0, .tilize = 146.0},
                  .call_ns = 2000.0, .dispatch_ns = 51400.0, .token_ns = 4390000.0,
                  .errors = {.matmul = 0.37, .conv = 0.36, .attention = 0.18, .norm = 1.28,
