@@ -23,11 +23,13 @@ IntLanes is_nan(IntLanes bits) {
 }
 
 /// The packer first rounds each value to 6 fraction bits, with ties away from zero.
+constexpr std::int32_t kPackerUnit = 1 << 17;
+
 Floats before_packing(Floats values) {
-  constexpr std::int32_t kUnit = 1 << 17;
   const IntLanes bits = bits_of(values);
   const IntLanes size = bits & ~kSignBit;
-  const IntLanes rounded = (capped(size, kExponentField - kUnit) + kUnit / 2) & -kUnit;
+  const IntLanes rounded =
+      (capped(size, kExponentField - kPackerUnit) + kPackerUnit / 2) & -kPackerUnit;
   return floats_from(size >= kExponentField ? bits : rounded | (bits & kSignBit));
 }
 
@@ -62,26 +64,65 @@ std::int32_t largest_exponent(const float* block) {
   return std::bit_cast<std::int32_t>(across_lanes(largest, at_least<float>)) >> 23;
 }
 
+/// Gives a block's exponent, and a word for each of its codes.
 template <int kBits, Rounding kRounding>
-[[gnu::flatten]] void encode_batch(const float* values, int blocks, std::uint8_t* exponents,
-                                   std::uint8_t* codes) {
-  const int count = blocks * kBlock;
-  float rounded[kBatchBlocks * kBlock];
+std::int32_t encode_block(const float* values, std::int32_t* codes) {
+  float rounded[kBlock];
   if constexpr (kRounding == Rounding::Device) {
-    for (int i = 0; i < count; i += kFloatLanes) {
+    for (int i = 0; i < kBlock; i += kFloatLanes) {
       before_packing(Floats::load(values + i)).store(rounded + i);
     }
     values = rounded;
   }
 
+  const std::int32_t shared = largest_exponent(values);
+  for (int i = 0; i < kBlock; i += kFloatLanes) {
+    const IntLanes some = codes_of<kBits, kRounding>(bits_of(Floats::load(values + i)), shared);
+    std::memcpy(codes + i, &some, sizeof(some));
+  }
+  return shared;
+}
+
+/// The same for the device, in half the instructions: it scales the values to whole steps. Blocks
+/// at either end of the range of exponents, or with a NaN, go the long way.
+template <int kBits>
+std::int32_t pack_block(const float* values, std::int32_t* codes) {
+  constexpr int kVectors = kBlock / kFloatLanes;
+  constexpr std::int32_t kLeastExponent = 8;
+  constexpr std::int32_t kHuge = 254 << 23;
+
+  Floats sizes[kVectors];
+  Floats largest(0);
+  for (int i = 0; i < kVectors; ++i) {
+    const IntLanes size = bits_of(abs(Floats::load(values + i * kFloatLanes)));
+    sizes[i] = floats_from((capped(size, kHuge) + kPackerUnit / 2) & -kPackerUnit);
+    largest = at_least(largest, sizes[i]);
+  }
+  const auto shared = std::bit_cast<std::int32_t>(across_lanes(largest, at_least<float>)) >> 23;
+  if (shared >= kHuge >> 23 || (0 < shared && shared < kLeastExponent)) [[unlikely]] {
+    return encode_block<kBits, Rounding::Device>(values, codes);
+  }
+
+  const Floats per_step(std::bit_cast<float>((260 - std::max(shared, kLeastExponent)) << 23));
+  for (int i = 0; i < kVectors; ++i) {
+    const Floats steps = sizes[i] * per_step + Floats(0.5F);
+    const IntLanes magnitude = __builtin_convertvector(steps.lanes, IntLanes) >> (8 - kBits);
+    const IntLanes sign = bits_of(Floats::load(values + i * kFloatLanes)) >> 31 & 1 << (kBits - 1);
+    const IntLanes some = magnitude == 0 ? 0 : magnitude | sign;
+    std::memcpy(codes + i * kFloatLanes, &some, sizeof(some));
+  }
+  return shared;
+}
+
+template <int kBits, Rounding kRounding>
+[[gnu::flatten]] void encode_batch(const float* values, int blocks, std::uint8_t* exponents,
+                                   std::uint8_t* codes) {
+  constexpr auto kEncode =
+      kRounding == Rounding::Device ? pack_block<kBits> : encode_block<kBits, kRounding>;
+  const int count = blocks * kBlock;
   std::int32_t wide_codes[kBatchBlocks * kBlock];
-  for (int block = 0; block < blocks; ++block) {
-    const std::int32_t shared = largest_exponent(values + block * kBlock);
-    exponents[block] = static_cast<std::uint8_t>(shared);
-    for (int i = block * kBlock; i < (block + 1) * kBlock; i += kFloatLanes) {
-      const IntLanes some = codes_of<kBits, kRounding>(bits_of(Floats::load(values + i)), shared);
-      std::memcpy(wide_codes + i, &some, sizeof(some));
-    }
+  for (int at = 0; at < count; at += kBlock) {
+    exponents[at / kBlock] = static_cast<std::uint8_t>(kEncode(values + at, wide_codes + at));
   }
 
   for (int i = 0; i < count * kBits / 8; ++i) {

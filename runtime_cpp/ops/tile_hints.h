@@ -27,6 +27,27 @@ inline void hint_tile(const Core& core, const Storage& tensor, TileIndex tile) {
   }
 }
 
+/// Starts to fetch some whole rows of values. Memory gives most when several tiles come at once.
+inline void hint_rows(const Core& core, const Storage& tensor, Int first_tile_row, Int rows) {
+  constexpr Int kTogether = 4;
+  const Int columns = tensor.geometry().tile_columns;
+  const Int tiles = core.has_data() && tensor.is_tiled() ? tiles_for(rows) * columns : 0;
+
+  for (Int first = 0; first < tiles; first += kTogether) {
+    const std::byte* starts[kTogether];
+    for (Int i = 0; i < kTogether; ++i) {
+      const Int tile = std::min(first + i, tiles - 1);
+      starts[i] = tensor.host_bytes({first_tile_row + tile / columns, tile % columns}).data();
+    }
+    const bool has_lower_faces = rows > first / columns * kTileSide + kFaceSide;
+    for (Int at = 0; at < tensor.tile_bytes() / (has_lower_faces ? 1 : 2); at += kCacheLineBytes) {
+      for (const std::byte* start : starts) {
+        prefetch_lines(reinterpret_cast<std::uintptr_t>(start + at), 1);
+      }
+    }
+  }
+}
+
 /// Starts to fetch a tile's width of one row of a row-major tensor.
 inline void hint_row(const Core& core, const Storage& tensor, Int row, Int column) {
   if (core.has_data() && !tensor.is_tiled()) {

@@ -7,6 +7,7 @@
 #include "ops/cache/partial_results.h"
 #include "ops/cache/query_tiles.h"
 #include "ops/cache/sequences.h"
+#include "ops/tile_hints.h"
 
 namespace meshc {
 namespace {
@@ -251,6 +252,14 @@ void CachedAttention<Queries>::stream(Int kv_head, Int user, Interval keys) {
   context_.keys.share_with(sharers_);
   context_.values.share_with(sharers_);
   for_each_part(keys, plan_.step_tiles * kTileSide, [&](Interval step) {
+    // A few queries use each key so little that the host would mostly wait for it.
+    if constexpr (std::is_same_v<Queries, FewQueries>) {
+      for (const AttentionOperand cache : {kKey, kValue}) {
+        hint_rows(core_, *core_.operand(cache).tensor,
+                  matrix * tiles_for(shape_.capacity) + step.first / kTileSide,
+                  step.size() + step.first % kTileSide);
+      }
+    }
     context_.keys.load(matrix, step, {0, shape_.size});
     context_.values.load(matrix, step, {0, shape_.size});
     for_each_tile([&](Tile& tile) {
