@@ -27,6 +27,7 @@ def disturbed(program):
     return parsed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sample", "target"),
     [

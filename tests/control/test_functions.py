@@ -101,6 +101,7 @@ def wide_layers(rows):
     return make_model(nodes, {"x": ("f4", [rows, 256])}, ["y"], weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

@@ -95,6 +95,7 @@ def test_a_flatbuffer_runs_in_its_plugin_and_says_if_that_is_missing(model, tmp_
     assert_refused(execute(*command, cwd=folder), "cannot load the plug-in")
 
 
+@pytest.mark.slow
 def test_two_versions_of_an_op_keep_apart_in_one_process(tmp_path):
     edited = write_spec(tmp_path, "relu: {family: unary_float, formula: x + 1}", "shop")
     inputs = {"x": random_floats(40, 50, scale=9), "i": np.zeros((40, 50), "i4")}
@@ -106,6 +107,7 @@ def test_two_versions_of_an_op_keep_apart_in_one_process(tmp_path):
     assert_matches(first(inputs), {"y": inputs["x"].clip(0, 6)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "phrases"),
     [

@@ -6,8 +6,12 @@ import pytest
 
 from docs.pages import PAGES
 from meshc.cli import main
+from meshc.decoding.text import MOST_PROMPT_CHARACTERS
+from meshc.frontends.checkpoint import config, model, settings
+from meshc.frontends.checkpoint.files import MOST_TEXT_BYTES
 from meshc.frontends.common import limits
 from meshc.frontends.onnx import source
+from meshc.precision.reader import MOST_PATTERNS
 from meshc.spec import yaml_reader
 from meshc.spec.loading import files, syntax
 from meshc.targets import chip, mesh, values
@@ -83,6 +87,11 @@ def test_the_table_of_limits_has_the_values_that_are_enforced():
     assert documented == [
         *(limits.MAX_NODES, limits.MAX_TRIPS, limits.MAX_NESTING, limits.MAX_REGIONS),
         *(limits.MAX_RANK, limits.MAX_TABLE_SIZE, source.MAX_FILE_BYTES, limits.MAX_BRACKETS),
+        *(limits.MAX_MLIR_BYTES, limits.MAX_JSON_BYTES),
+        *(config.MOST_LAYERS, config.MOST_EXPERTS, config.MOST_HEADS, config.MOST_HEAD_SIZE),
+        settings.MOST_SIZE,
+        *(config.MOST_PARAMETERS, MOST_TEXT_BYTES, MOST_PROMPT_CHARACTERS, model.MOST_CHUNKS),
+        MOST_PATTERNS,
         *(yaml_reader.MAX_FILE_BYTES, yaml_reader.MAX_VALUES, yaml_reader.MAX_DEPTH),
         *(files.MAX_INCLUDE_DEPTH, syntax.MAX_DEPTH),
         *(values.LARGEST_SIDE, chip.MOST_BANKS, mesh.LONGEST_SIDE),

@@ -175,6 +175,7 @@ SAMPLED = {
 }
 
 
+@pytest.mark.slow
 @in_each([*BY_DEFAULT, ON_REQUEST[0], ON_REQUEST[3], ON_REQUEST[5]])
 @pytest.mark.parametrize("case", SAMPLED)
 def test_coordinates_and_angles_do_not_move(case, options):

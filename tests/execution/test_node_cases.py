@@ -116,6 +116,7 @@ def test_a_few_listed_cases_of_every_op_pass(cases):
     assert [case.name for case in chosen if outcome(case) != "passed"] == []
 
 
+@pytest.mark.slow
 def test_the_cases_with_loops_and_branches_pass_with_those_on_the_device(cases):
     listed, kinds = set(PASSING.read_text().split()), {"If", "Loop", "Scan", "RNN", "GRU", "LSTM"}
     chosen = [

@@ -60,6 +60,7 @@ def test_every_optimisation_level(seed):
         check_in_every_mode(case, Options(level=level))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_forced_layouts(seed):
     case = RandomModel(1000 + seed)

@@ -25,6 +25,7 @@ def test_random_graphs_targets_and_options_give_the_reference_results(seeds):
     assert [outcome for outcome in map(attempt, seeds) if outcome.cause] == []
 
 
+@pytest.mark.slow
 def test_onnx_runtime_passes_trials_of_every_kind():
     """This ties the judge's own arithmetic to an independent one."""
     done = [attempt(seed, onnxruntime=True) for seed in range(250)]

@@ -82,6 +82,7 @@ def test_their_ops_run():
         assert_matches(compiled(inputs), {"y": inputs["x"] * 3})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("type_section", "type", "value_section", "value"),
     [

@@ -108,7 +108,8 @@ class _Writers:
 def _is_finite(values: NDArray[Any]) -> bool:
     """Whether all values are finite. It reads them in pieces, to need no large temporary."""
     pieces = np.nditer(values, ("external_loop", "buffered", "zerosize_ok"), buffersize=1 << 18)
-    return all(np.isfinite(piece).all() for piece in pieces)
+    with np.errstate(invalid="ignore"):  # A signalling NaN is an answer too.
+        return all(np.isfinite(piece).all() for piece in pieces)
 
 
 def write_weights(program: LaidOutProgram, path: Path) -> int:

@@ -57,6 +57,7 @@ def bytes_in(tree):
     return sum(leaf.nbytes for leaf in jax.tree.leaves(tree))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layers", [UNROLLED, LOOPED])
 @pytest.mark.parametrize("sharding", [annotated, mapped])
 def test_ten_steps_match_xla_and_move_only_the_batch_and_the_loss(sharding, layers):

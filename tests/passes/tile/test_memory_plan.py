@@ -42,6 +42,7 @@ def test_an_unforced_graph_always_gets_a_sound_plan(seed):
     Replay(lower(program, TARGETS[seed % 5], level=seed % 3, dtype=dtype)).run()
 
 
+@pytest.mark.slow
 def test_forced_layouts_give_a_sound_plan_or_a_refusal():
     planned = 0
     for seed in range(60):

@@ -12,6 +12,8 @@ from meshc.frontends.checkpoint.settings import Settings
 
 MOST_LAYERS = 512
 MOST_EXPERTS = 1024
+MOST_HEADS = 4096
+MOST_HEAD_SIZE = 4096
 MOST_PARAMETERS = 10**13
 
 ACTIVATIONS = {
@@ -118,14 +120,15 @@ def read_config(given: Settings) -> DecoderConfig:
     family = FAMILIES[model_type]
     settings = _OwnSettings(given, family)
 
-    width, heads = settings.size("hidden_size"), settings.size("num_attention_heads", most=4096)
+    width = settings.size("hidden_size")
+    heads = settings.size("num_attention_heads", most=MOST_HEADS)
     kv_heads = settings.size("num_key_value_heads", heads)
     if heads % kv_heads:
         raise settings.invalid("num_key_value_heads", f"a divisor of the {heads} attention heads")
     if settings.get("head_dim") is None and width % heads:
         raise settings.invalid("hidden_size", f"a multiple of the {heads} attention heads")
 
-    head_size = settings.size("head_dim", width // heads, most=4096)
+    head_size = settings.size("head_dim", width // heads, most=MOST_HEAD_SIZE)
     has_default_width = "intermediate_size" in family.settings
     mlp_width = settings.size("intermediate_size", 4 * width if has_default_width else None)
     positions = settings.size("max_position_embeddings", 2048, most=1 << 31)

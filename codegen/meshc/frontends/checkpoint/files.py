@@ -19,7 +19,7 @@ from meshc.frontends.onnx.hub import find_model
 CONFIG = "config.json"
 GENERATION_CONFIG = "generation_config.json"
 
-_MOST_TEXT_BYTES = 64 << 20
+MOST_TEXT_BYTES = 64 << 20
 
 _LOGIT_RULES: dict[str, object] = {
     "repetition_penalty": 1,
@@ -145,9 +145,9 @@ def _open_on_hub(address: str) -> Checkpoint:
 def _read_text(path: Path, where: str) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(_MOST_TEXT_BYTES + 1)
-        if len(data) > _MOST_TEXT_BYTES:
-            raise MeshcError(f"{where} is over the limit of {_MOST_TEXT_BYTES >> 20} MiB")
+            data = file.read(MOST_TEXT_BYTES + 1)
+        if len(data) > MOST_TEXT_BYTES:
+            raise MeshcError(f"{where} is over the limit of {MOST_TEXT_BYTES >> 20} MiB")
         refuse_lfs_pointer(where, data)
         return data.decode(json.detect_encoding(data))
     except OSError as error:
