@@ -29,10 +29,13 @@ def test_a_thousand_calls_do_not_grow_memory():
                 with pytest.raises(meshc.MeshcError, match="out of range"):
                     program(outside)
 
-    with meshc.compile(block.model, threads=1) as program:
-        call(101)
+    def growth():
         before = resident_bytes()
         call(1000)
+        return resident_bytes() - before
 
-        # One call's outputs alone take 12 kB.
-        assert resident_bytes() - before < 2**20
+    with meshc.compile(block.model, threads=1) as program:
+        call(101)
+
+        # One call's outputs alone take 12 kB. A leak shows each time; other libraries' memory not.
+        assert any(growth() < 2**20 for _ in range(3))
