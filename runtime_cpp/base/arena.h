@@ -34,6 +34,7 @@ class Arena {
   void grow(std::size_t bytes);
 
   std::vector<std::unique_ptr<Mapping>> chunks_;
+  std::byte* start_ = nullptr;
   std::byte* next_ = nullptr;
   std::size_t left_ = 0;
 };

@@ -28,6 +28,8 @@ inline constexpr int kFloatLanes = 4;
 inline constexpr int kVectorRegisters = 16;
 #endif
 
+inline constexpr int kCacheLineBytes = 64;
+
 using FloatLanes = float __attribute__((vector_size(4 * kFloatLanes)));
 using IntLanes = std::int32_t __attribute__((vector_size(4 * kFloatLanes)));
 using WordLanes = std::uint32_t __attribute__((vector_size(4 * kFloatLanes)));

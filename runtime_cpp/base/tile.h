@@ -9,6 +9,7 @@ inline constexpr int kFaceSide = 16;
 inline constexpr int kFaceSize = kFaceSide * kFaceSide;
 inline constexpr int kTileSide = 2 * kFaceSide;
 inline constexpr int kTileSize = kTileSide * kTileSide;
+inline constexpr int kTileFaces = kTileSize / kFaceSize;
 
 /// Where the value at (row, column) stands in a tile.
 constexpr int tile_offset(int row, int column) {

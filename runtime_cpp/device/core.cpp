@@ -12,34 +12,25 @@ Core::Core(const Chip& chip, Mode mode, const Workload& workload, std::size_t tu
       scratch_end_(workload.scratch_offset),
       registers_(registers),
       ledger_(ledger) {
-  ledger_.begin_core(index());
-  for (std::size_t position = 0; position < workload.operands; ++position) {
-    const LandingBuffer& buffer = workload.buffers[position];
-    ledger_.work().buffer_bytes += buffer.tiles * buffer.tensor->tile_bytes();
+  Int buffer_bytes = 0;
+  for (const LandingBuffer& buffer : std::span(workload.buffers).first(workload.operands)) {
+    buffer_bytes += buffer.tiles * buffer.tensor->tile_bytes();
   }
+  ledger_.begin_core(index(), buffer_bytes);
 }
 
-const LandingBuffer& Core::operand(std::size_t position) const {
-  if (position >= workload_.operands) {
-    fail("there is no operand ", position, "; this call has ", workload_.operands);
-  }
-  return workload_.buffers[position];
+void Core::refuse_operand(std::size_t position) const {
+  fail("there is no operand ", position, "; this call has ", workload_.operands);
 }
 
-const LandingBuffer& Core::result(std::size_t position) const {
-  if (workload_.operands + position >= workload_.buffers.size()) {
-    fail("there is no result ", position, "; the op has ",
-         workload_.buffers.size() - workload_.operands);
-  }
-  return workload_.buffers[workload_.operands + position];
+void Core::refuse_result(std::size_t position) const {
+  fail("there is no result ", position, "; the op has ",
+       workload_.buffers.size() - workload_.operands);
 }
 
-std::byte* Core::slot(const LandingBuffer& buffer, Int slot) const {
-  if (slot < 0 || slot >= buffer.tiles) {
-    fail("needs ", slot + 1, " tiles of a buffer that has ", buffer.tiles,
-         "; give the schedule larger buffers or smaller steps");
-  }
-  return has_data() ? memory_ + buffer.offset + slot * buffer.tensor->tile_bytes() : nullptr;
+void Core::refuse_slot(const LandingBuffer& buffer, Int slot) {
+  fail("needs ", slot + 1, " tiles of a buffer that has ", buffer.tiles,
+       "; give the schedule larger buffers or smaller steps");
 }
 
 const std::byte* Core::local_tile(const Tensor& tensor, TileIndex tile) const {
@@ -57,15 +48,12 @@ const std::byte* Core::local_tile(const Tensor& tensor, TileIndex tile) const {
   return has_data() ? storage.on_chip(workload_.chip_distance).bytes_at(location) : nullptr;
 }
 
-void Core::check_access(const Storage& tensor, TileIndex tile) const {
+void Core::refuse_access(const Storage& tensor, TileIndex tile) {
   if (!tensor.buffer()->is_live) {
     fail("uses a buffer that has been freed; deallocate it after its last use");
   }
-  const Geometry& geometry = tensor.geometry();
-  if (!geometry.all_tiles().contains(tile)) {
-    fail("overruns its tensor: there is no tile (", tile.row, ", ", tile.column, ") among ",
-         geometry.tile_rows, "x", geometry.tile_columns);
-  }
+  fail("overruns its tensor: there is no tile (", tile.row, ", ", tile.column, ") among ",
+       tensor.geometry().tile_rows, "x", tensor.geometry().tile_columns);
 }
 
 std::string Core::name_of(int core) const {
@@ -74,7 +62,7 @@ std::string Core::name_of(int core) const {
 
 std::byte* Core::take_scratch(Int bytes) {
   const Int start = scratch_end_;
-  scratch_end_ += round_up(bytes, 16);
+  scratch_end_ += (bytes + kScratchAlignment - 1) / kScratchAlignment * kScratchAlignment;
   if (scratch_end_ > workload_.bytes) {
     fail("needs ", scratch_end_ - workload_.scratch_offset, " bytes of scratch and has ",
          workload_.bytes - workload_.scratch_offset, "; give the schedule more, or smaller steps");

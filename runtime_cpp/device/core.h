@@ -16,6 +16,8 @@
 
 namespace meshc {
 
+inline constexpr Int kScratchAlignment = 16;
+
 /// The part of every core's L1 in which transfers of one tensor land.
 struct LandingBuffer {
   const Storage* tensor;
@@ -79,9 +81,26 @@ class Core {
 
   bool is_checked() const { return mode_ == Mode::Checked; }
 
-  const LandingBuffer& operand(std::size_t position) const;
-  const LandingBuffer& result(std::size_t position) const;
-  std::byte* slot(const LandingBuffer& buffer, Int slot) const;
+  const LandingBuffer& operand(std::size_t position) const {
+    if (position >= workload_.operands) [[unlikely]] {
+      refuse_operand(position);
+    }
+    return workload_.buffers[position];
+  }
+
+  const LandingBuffer& result(std::size_t position) const {
+    if (workload_.operands + position >= workload_.buffers.size()) [[unlikely]] {
+      refuse_result(position);
+    }
+    return workload_.buffers[workload_.operands + position];
+  }
+
+  std::byte* slot(const LandingBuffer& buffer, Int slot) const {
+    if (slot < 0 || slot >= buffer.tiles) [[unlikely]] {
+      refuse_slot(buffer, slot);
+    }
+    return has_data() ? memory_ + buffer.offset + slot * buffer.tensor->tile_bytes() : nullptr;
+  }
 
   /// Takes room from the scratch part of L1.
   template <class T>
@@ -96,7 +115,11 @@ class Core {
   const std::byte* local_tile(const Tensor& tensor, TileIndex tile) const;
 
   /// Fails unless the tensor is live and has this tile.
-  void check_access(const Storage& tensor, TileIndex tile) const;
+  void check_access(const Storage& tensor, TileIndex tile) const {
+    if (!tensor.buffer()->is_live || !tensor.geometry().all_tiles().contains(tile)) [[unlikely]] {
+      refuse_access(tensor, tile);
+    }
+  }
 
   bool owns(const Storage& tensor, Location location) const {
     return !always_transfers_ && tensor.endpoint(location) == index();
@@ -153,6 +176,11 @@ class Core {
  private:
   std::string name_of(int core) const;
   std::byte* take_scratch(Int bytes);
+
+  [[noreturn, gnu::cold]] void refuse_operand(std::size_t position) const;
+  [[noreturn, gnu::cold]] void refuse_result(std::size_t position) const;
+  [[noreturn, gnu::cold]] static void refuse_slot(const LandingBuffer& buffer, Int slot);
+  [[noreturn, gnu::cold]] static void refuse_access(const Storage& tensor, TileIndex tile);
 
   static Flow::Kind read_kind(const Storage& tensor) {
     return tensor.buffer()->is_weight ? Flow::kWeightRead : Flow::kRead;

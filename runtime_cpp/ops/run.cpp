@@ -223,22 +223,24 @@ bool OpRun::writes_to_host() const {
 
 void OpRun::close(EthernetLoads ethernet, Exchange exchange) {
   const std::chrono::duration<double, std::micro> took = std::chrono::steady_clock::now() - start_;
-  OpStatistics op{std::string(launch_.node),
-                  std::string(op_),
-                  counters_,
-                  took.count(),
-                  std::move(exchange),
-                  results_[0].type(),
-                  resembles_measurements(op_, operands_)};
-  op.intrinsics = schedule().intrinsics;
-  op.swaps_operands = schedule().swaps_operands;
+  Recorder::Entry entry{.op = {.name = std::string(launch_.node),
+                               .op = std::string(op_),
+                               .counters = counters_,
+                               .host_us = took.count(),
+                               .exchange = std::move(exchange),
+                               .first_result = results_[0].type(),
+                               .intrinsics = schedule().intrinsics,
+                               .swaps_operands = schedule().swaps_operands},
+                        .ethernet = std::move(ethernet),
+                        .writes_to_host = writes_to_host(),
+                        .is_narrow = starts_with_narrow(operands_)};
 
   for (std::size_t index = 0; index < results_.size(); ++index) {
     if (index >= launch_.results.size() || !launch_.results[index].reuses_buffer) {
       device_.recorder().note_result(*results_[index].storage().buffer());
     }
   }
-  device_.recorder().close_op({std::move(op), std::move(ethernet), writes_to_host()}, signature_);
+  device_.recorder().close_op(std::move(entry), signature_);
 }
 
 std::vector<Workload> OpRun::make_workloads(const std::vector<int>& chips, const Tensor& blocked,
@@ -287,7 +289,7 @@ Workload OpRun::make_workload(const Tensor& blocked, HostOrder order) const {
        ++factor) {
     workload.buffers[factor].unpacking = unpackings_[factor];
   }
-  workload.bytes = workload.scratch_offset + round_up(schedule().scratch_bytes, 16);
+  workload.bytes = workload.scratch_offset + round_up(schedule().scratch_bytes, kScratchAlignment);
   workload.assignments = partition(device_.chip(), schedule(), blocked.storage().geometry(), order);
   return workload;
 }

@@ -27,23 +27,15 @@ inline void hint_tile(const Core& core, const Storage& tensor, TileIndex tile) {
   }
 }
 
-/// Starts to fetch some whole rows of values. Memory gives most when several tiles come at once.
-inline void hint_rows(const Core& core, const Storage& tensor, Int first_tile_row, Int rows) {
-  constexpr Int kTogether = 4;
-  const Int columns = tensor.geometry().tile_columns;
-  const Int tiles = core.has_data() && tensor.is_tiled() ? tiles_for(rows) * columns : 0;
-
-  for (Int first = 0; first < tiles; first += kTogether) {
-    const std::byte* starts[kTogether];
-    for (Int i = 0; i < kTogether; ++i) {
-      const Int tile = std::min(first + i, tiles - 1);
-      starts[i] = tensor.host_bytes({first_tile_row + tile / columns, tile % columns}).data();
-    }
-    const bool has_lower_faces = rows > first / columns * kTileSide + kFaceSide;
-    for (Int at = 0; at < tensor.tile_bytes() / (has_lower_faces ? 1 : 2); at += kCacheLineBytes) {
-      for (const std::byte* start : starts) {
-        prefetch_lines(reinterpret_cast<std::uintptr_t>(start + at), 1);
-      }
+/// Starts to fetch some columns of one row of a tiled tensor. Rows count on through all matrices.
+inline void hint_columns(const Core& core, const Storage& tensor, Int row, Int first, Int end) {
+  if (core.has_data() && tensor.is_tiled()) {
+    const Int padded = tensor.geometry().padded_row(row);
+    for (Int column = first - first % kFaceSide; column < end; column += kFaceSide) {
+      const std::span bytes = tensor.host_bytes({padded / kTileSide, column / kTileSide});
+      const int offset = tile_offset(padded % kTileSide, column % kTileSide);
+      const std::byte* start = bytes.data() + offset * bytes.size() / kTileSize;
+      prefetch_lines(reinterpret_cast<std::uintptr_t>(start), 1);
     }
   }
 }

@@ -85,9 +85,22 @@ HostArray without_copies(const State& state, HostArray array) {
   return array;
 }
 
+/// Deals out columns too where rows are few, as those of logits are, so that all threads help.
+Schedule schedule_over_all_cores(const Chip& chip, const Shape& shape) {
+  const Geometry tiles{matrix_count(shape, kOnHost), matrix_rows(shape, kOnHost),
+                       matrix_columns(shape)};
+  const Int cores = chip.grid.rows * chip.grid.columns;
+  const Int across = std::max<Int>(1, cores / std::max<Int>(1, tiles.tile_rows));
+  return {.grid = chip.grid,
+          .block_rows = std::max<Int>(1, ceil_div(tiles.tile_rows, cores)),
+          .block_columns = std::max<Int>(1, ceil_div(tiles.tile_columns, across)),
+          .buffers = {1, 1}};
+}
+
 Tensor transfer(Device& device, const State& state, const Tensor& source, const Placement& target) {
-  const Launch launch(state.port.name, target);
+  Launch launch(state.port.name, target);
   if (!state.groups) {
+    launch.schedule = schedule_over_all_cores(device.chip(), source.shape());
     return to_layout(device, source, launch);
   }
   const auto direction = target.layout.space == MemorySpace::Host ? MeshShardDirection::ShardToFull

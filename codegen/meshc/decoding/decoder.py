@@ -200,8 +200,8 @@ class Decoder:
     def _logits(self, entries: Sequence[object]) -> Array:
         logits: Array = self.program.state["logits"]
         self._downloaded_bytes = logits.nbytes
-        is_left_out = np.array([entry is None for entry in entries])
-        return np.where(is_left_out[:, None], np.float32("nan"), logits[: len(entries)])
+        logits[[user for user, entry in enumerate(entries) if entry is None]] = np.nan
+        return logits[: len(entries)]
 
     def _goes_on(self, user: int, token: int | None) -> bool:
         is_full = len(self._histories[user]) == self.context

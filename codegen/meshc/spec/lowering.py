@@ -297,15 +297,35 @@ def _result_type(op: Op, result: Result, signature: Name) -> Expression:
 
 
 def _verifier(op: Op) -> Procedure:
-    inference = tree.Call(inferred_type(op), f"infer_{op.mnemonic}", inputs_of(op))
-    inferred = Name(inference.type, own_name(op, "inferred"))
-    body: list[Statement] = [tree.Let(inferred, inference) if op.results else tree.Do(inference)]
+    inference, inferred = _inferring(op)
+    first = tree.Let(inferred, inference) if op.results else tree.Do(inference)
+    body = (first, *_result_checks(op, inferred))
+    return Procedure(f"verify_{op.mnemonic}", "", _inputs_and_results(op), body)
 
+
+def verifier_overloads(op: Op) -> list[Procedure]:
+    """The verifier in two parts. The first takes the inferred types, which a caller may have."""
+    if not op.results:
+        return [_verifier(op)]
+
+    inference, inferred = _inferring(op)
+    name, given = f"verify_{op.mnemonic}", _inputs_and_results(op)
+    return [
+        Procedure(name, "", (*given, inferred), tuple(_result_checks(op, inferred))),
+        Procedure(name, "", given, (tree.Do(tree.Call(VOID, name, (*given, inference))),)),
+    ]
+
+
+def _inferring(op: Op) -> tuple[tree.Call, Name]:
+    inference = tree.Call(inferred_type(op), f"infer_{op.mnemonic}", inputs_of(op))
+    return inference, Name(inference.type, own_name(op, "inferred"))
+
+
+def _result_checks(op: Op, inferred: Name) -> Iterator[Statement]:
     for result in op.results:
         expected = tree.Member(TENSOR, inferred, result.name) if len(op.results) > 1 else inferred
         arguments = (_text(result.name), result.variable, expected)
-        body.append(tree.Do(tree.BuiltinCall(VOID, "expect_type", arguments)))
-        body.append(_layout_check(result, result.name, result.variable))
+        yield tree.Do(tree.BuiltinCall(VOID, "expect_type", arguments))
+        yield _layout_check(result, result.name, result.variable)
 
-    body += [check for check in op.checks if _names_a_result(op, check)]
-    return Procedure(f"verify_{op.mnemonic}", "", _inputs_and_results(op), tuple(body))
+    yield from (check for check in op.checks if _names_a_result(op, check))

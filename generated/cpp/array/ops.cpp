@@ -16,9 +16,9 @@ Tensor launch(
     ElementType element,
     const Launch& launch) {
   return run_op(device, launch, "launch", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_launch(type_of(inputs), design, shape, element));
-    verify_launch(type_of(inputs), design, shape, element, result_type);
+    const TensorType inferred = infer_launch(type_of(inputs), design, shape, element);
+    const TensorType result_type = run.place(0, inferred);
+    verify_launch(type_of(inputs), design, shape, element, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(inputs), {result});
@@ -35,8 +35,9 @@ Tensor windows(
     const Ints& shape,
     const Launch& launch) {
   return run_op(device, launch, "windows", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_windows(type_of(input), window, shape));
-    verify_windows(type_of(input), window, shape, result_type);
+    const TensorType inferred = infer_windows(type_of(input), window, shape);
+    const TensorType result_type = run.place(0, inferred);
+    verify_windows(type_of(input), window, shape, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});

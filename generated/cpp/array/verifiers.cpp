@@ -24,17 +24,27 @@ TensorType infer_launch(
 }
 
 void verify_launch(
-    const std::vector<TensorType>& inputs,
-    const std::string& design,
-    const Ints& shape,
-    ElementType element,
-    const TensorType& result) {
-  const TensorType inferred = infer_launch(inputs, design, shape, element);
+    const std::vector<TensorType>& /*inputs*/,
+    const std::string& /*design*/,
+    const Ints& /*shape*/,
+    ElementType /*element*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout(
       "result",
       result,
       OperandConstraint::Dram | OperandConstraint::RowMajor | OperandConstraint::Interleaved);
+}
+
+void verify_launch(
+    const std::vector<TensorType>& inputs,
+    const std::string& design,
+    const Ints& shape,
+    ElementType element,
+    const TensorType& result) {
+  verify_launch(
+      inputs, design, shape, element, result, infer_launch(inputs, design, shape, element));
 }
 
 TensorType infer_windows(const TensorType& input, const Window& window, const Ints& shape) {
@@ -77,13 +87,21 @@ TensorType infer_windows(const TensorType& input, const Window& window, const In
 }
 
 void verify_windows(
-    const TensorType& input, const Window& window, const Ints& shape, const TensorType& result) {
-  const TensorType inferred = infer_windows(input, window, shape);
+    const TensorType& /*input*/,
+    const Window& /*window*/,
+    const Ints& /*shape*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout(
       "result",
       result,
       OperandConstraint::Dram | OperandConstraint::RowMajor | OperandConstraint::Interleaved);
+}
+
+void verify_windows(
+    const TensorType& input, const Window& window, const Ints& shape, const TensorType& result) {
+  verify_windows(input, window, shape, result, infer_windows(input, window, shape));
 }
 
 void infer_design(const std::string& symbol, const std::string& op) {
@@ -152,11 +170,22 @@ TensorType infer_buffer(
     const std::optional<Int>& /*argument*/) {
   verify(element);
 
-  if (!spec::contains(Ints{2, 4}, spec::len(shape)) || spec::min(shape) < 1) {
+  if (!spec::is_among<Int>(spec::len(shape), {2, 4}) || spec::min(shape) < 1) {
     throw spec::failure("a buffer has 2 or 4 positive sizes, not {}", shape);
   }
 
   return TensorType{.shape = spec::checked_shape(shape), .element = element};
+}
+
+void verify_buffer(
+    const std::string& /*label*/,
+    const Ints& /*shape*/,
+    ElementType /*element*/,
+    const std::optional<Int>& /*argument*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::Fifo);
 }
 
 void verify_buffer(
@@ -165,9 +194,8 @@ void verify_buffer(
     ElementType element,
     const std::optional<Int>& argument,
     const TensorType& result) {
-  const TensorType inferred = infer_buffer(label, shape, element, argument);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::Fifo);
+  verify_buffer(
+      label, shape, element, argument, result, infer_buffer(label, shape, element, argument));
 }
 
 TensorType infer_fifo(
@@ -207,19 +235,38 @@ TensorType infer_fifo(
 
 void verify_fifo(
     const TensorType& buffer,
-    const std::optional<TensorType>& row,
-    const std::optional<TensorType>& column,
-    const FifoOwner& owner,
-    const std::vector<TilePosition>& tiles,
-    const std::optional<Int>& depth,
-    const TensorType& result) {
-  const TensorType inferred = infer_fifo(buffer, row, column, owner, tiles, depth);
+    const std::optional<TensorType>& /*row*/,
+    const std::optional<TensorType>& /*column*/,
+    const FifoOwner& /*owner*/,
+    const std::vector<TilePosition>& /*tiles*/,
+    const std::optional<Int>& /*depth*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::Fifo);
 
   if (result.layout != buffer.layout) {
     throw spec::failure("a FIFO has the layout of its buffer");
   }
+}
+
+void verify_fifo(
+    const TensorType& buffer,
+    const std::optional<TensorType>& row,
+    const std::optional<TensorType>& column,
+    const FifoOwner& owner,
+    const std::vector<TilePosition>& tiles,
+    const std::optional<Int>& depth,
+    const TensorType& result) {
+  verify_fifo(
+      buffer,
+      row,
+      column,
+      owner,
+      tiles,
+      depth,
+      result,
+      infer_fifo(buffer, row, column, owner, tiles, depth));
 }
 
 void infer_dma(
@@ -251,8 +298,8 @@ void infer_dma(
     throw spec::failure("a DMA must write as many elements as it reads");
   }
 
-  if (!spec::contains(Ints{0, spec::len(indices)}, spec::len(read.steps)) ||
-      !spec::contains(Ints{0, spec::len(indices)}, spec::len(write.steps))) {
+  if (!spec::is_among<Int>(spec::len(read.steps), {0, spec::len(indices)}) ||
+      !spec::is_among<Int>(spec::len(write.steps), {0, spec::len(indices)})) {
     throw spec::failure(
         "a pattern has no steps, or one for each of the {} indices", spec::len(indices));
   }
@@ -350,10 +397,18 @@ TensorType infer_access(const TensorType& fifo, FifoAccess mode, Int position) {
 }
 
 void verify_access(
-    const TensorType& fifo, FifoAccess mode, Int position, const TensorType& result) {
-  const TensorType inferred = infer_access(fifo, mode, position);
+    const TensorType& /*fifo*/,
+    FifoAccess /*mode*/,
+    Int /*position*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_type(result);
+}
+
+void verify_access(
+    const TensorType& fifo, FifoAccess mode, Int position, const TensorType& result) {
+  verify_access(fifo, mode, position, result, infer_access(fifo, mode, position));
 }
 
 void infer_zero(const TensorType& sums) {
@@ -414,8 +469,8 @@ void infer_apply(
   if (!spec::all(
           inputs,
           [&](const TensorType& each) {
-            return spec::contains(
-                std::vector<Ints>{output.shape, Ints{1, spec::at(output.shape, 1)}}, each.shape);
+            return spec::is_among<Ints>(
+                each.shape, {output.shape, Ints{1, spec::at(output.shape, 1)}});
           })) {
     throw spec::failure("every input must have the shape {}, or be one row of it", output.shape);
   }

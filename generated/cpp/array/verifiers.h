@@ -19,9 +19,22 @@ void verify_launch(
     const std::string& design,
     const Ints& shape,
     ElementType element,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_launch(
+    const std::vector<TensorType>& inputs,
+    const std::string& design,
+    const Ints& shape,
+    ElementType element,
     const TensorType& result);
 
 TensorType infer_windows(const TensorType& input, const Window& window, const Ints& shape);
+void verify_windows(
+    const TensorType& input,
+    const Window& window,
+    const Ints& shape,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_windows(
     const TensorType& input, const Window& window, const Ints& shape, const TensorType& result);
 
@@ -55,6 +68,13 @@ void verify_buffer(
     const Ints& shape,
     ElementType element,
     const std::optional<Int>& argument,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_buffer(
+    const std::string& label,
+    const Ints& shape,
+    ElementType element,
+    const std::optional<Int>& argument,
     const TensorType& result);
 
 TensorType infer_fifo(
@@ -64,6 +84,15 @@ TensorType infer_fifo(
     const FifoOwner& owner,
     const std::vector<TilePosition>& tiles,
     const std::optional<Int>& depth);
+void verify_fifo(
+    const TensorType& buffer,
+    const std::optional<TensorType>& row,
+    const std::optional<TensorType>& column,
+    const FifoOwner& owner,
+    const std::vector<TilePosition>& tiles,
+    const std::optional<Int>& depth,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_fifo(
     const TensorType& buffer,
     const std::optional<TensorType>& row,
@@ -112,6 +141,12 @@ void infer_release(const TensorType& fifo, FifoPort port, Int count);
 void verify_release(const TensorType& fifo, FifoPort port, Int count);
 
 TensorType infer_access(const TensorType& fifo, FifoAccess mode, Int position);
+void verify_access(
+    const TensorType& fifo,
+    FifoAccess mode,
+    Int position,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_access(const TensorType& fifo, FifoAccess mode, Int position, const TensorType& result);
 
 void infer_zero(const TensorType& sums);

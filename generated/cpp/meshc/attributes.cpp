@@ -169,12 +169,12 @@ void verify(const TileLayout& self) {
   }
 
   if (self.shard.has_value() !=
-      spec::contains(
-          std::vector<TensorMemoryLayout>{
+      spec::is_among<TensorMemoryLayout>(
+          self.memory,
+          {
               TensorMemoryLayout::HeightSharded,
               TensorMemoryLayout::WidthSharded,
-              TensorMemoryLayout::BlockSharded},
-          self.memory)) {
+              TensorMemoryLayout::BlockSharded})) {
     throw spec::failure(
         "sharded layouts, and no others, have a shard, but this one is {}", self.memory);
   }
@@ -618,8 +618,8 @@ void verify(const Schedule& self) {
     throw spec::failure("silicon arithmetic is that of whole tiles, and takes no intrinsics");
   }
 
-  if (spec::min(
-          Ints{
+  if (std::min<Int>(
+          {
               self.block_rows,
               self.block_columns,
               self.step_rows,
@@ -1116,7 +1116,7 @@ void verify(const Chip& self) {
     throw spec::failure("a chip needs at least one DRAM bank that is not empty");
   }
 
-  if (!spec::contains(Ints{16, 32, 64, 128, 256}, self.alignment)) {
+  if (!spec::is_among<Int>(self.alignment, {16, 32, 64, 128, 256})) {
     throw spec::failure(
         "the alignment must be 16, 32, 64, 128 or 256 bytes, not {}", self.alignment);
   }
@@ -1221,7 +1221,7 @@ void verify(const Mesh& self) {
         self.shape.columns);
   }
 
-  if (!spec::all(self.wraps, [&](Int axis) { return spec::contains(Ints{0, 1}, axis); })) {
+  if (!spec::all(self.wraps, [&](Int axis) { return spec::is_among<Int>(axis, {0, 1}); })) {
     throw spec::failure("a mesh has the axes 0 and 1, so {} cannot wrap", self.wraps);
   }
 
@@ -1558,7 +1558,7 @@ void verify(const Heads& self) {
   verify(self.key);
   verify(self.value);
 
-  if (spec::min(Ints{self.count, self.group, self.size}) < 1 ||
+  if (std::min<Int>({self.count, self.group, self.size}) < 1 ||
       spec::floor_mod(self.count, self.group) != 0) {
     throw spec::failure(
         "{} heads of size {} do not make groups of {}", self.count, self.size, self.group);
@@ -1718,7 +1718,7 @@ bool takes_formats(ElementType element) {
 }
 
 bool is_block_format(DataFormat format) {
-  return spec::contains(std::vector<DataFormat>{DataFormat::Bfp8, DataFormat::Bfp4}, format);
+  return spec::is_among<DataFormat>(format, {DataFormat::Bfp8, DataFormat::Bfp4});
 }
 
 Int tile_bytes(ElementType element, DataFormat format) {
@@ -2103,12 +2103,11 @@ MmaElement stored_element(ElementType element, DataFormat format) {
 }
 
 bool widens_to(MmaElement stored, MmaElement wanted) {
-  return spec::contains(std::vector<MmaElement>{MmaElement::Any, stored}, wanted) ||
+  return spec::is_among<MmaElement>(wanted, {MmaElement::Any, stored}) ||
          (stored == MmaElement::F8e4m3fnuz &&
-          spec::contains(std::vector<MmaElement>{MmaElement::F16, MmaElement::Bf16}, wanted)) ||
-         (spec::contains(
-              std::vector<MmaElement>{MmaElement::F8e4m3fnuz, MmaElement::F16, MmaElement::Bf16},
-              stored) &&
+          spec::is_among<MmaElement>(wanted, {MmaElement::F16, MmaElement::Bf16})) ||
+         (spec::is_among<MmaElement>(
+              stored, {MmaElement::F8e4m3fnuz, MmaElement::F16, MmaElement::Bf16}) &&
           wanted == MmaElement::F32) ||
          (stored == MmaElement::I8 && wanted == MmaElement::I16);
 }
@@ -2139,38 +2138,18 @@ Int rotary_passes() {
 }
 
 double scalar_cycles(const FunctionCycles& cycles, const std::string& name) {
-  return spec::contains(
-                 std::vector<std::string>{std::string("+"), std::string("-"), std::string("*")},
-                 name)
-             ? 0.0
-         : spec::contains(std::vector<std::string>{std::string("/"), std::string("fmod")}, name)
-             ? cycles.divide
+  return spec::is_among<std::string_view>(name, {"+", "-", "*"}) ? 0.0
+         : spec::is_among<std::string_view>(name, {"/", "fmod"}) ? cycles.divide
          : name == std::string("sqrt") ? cycles.sqrt
-         : spec::contains(std::vector<std::string>{std::string("exp"), std::string("expm1")}, name)
-             ? cycles.exp
-         : spec::contains(std::vector<std::string>{std::string("log"), std::string("log1p")}, name)
-             ? cycles.log
+         : spec::is_among<std::string_view>(name, {"exp", "expm1"}) ? cycles.exp
+         : spec::is_among<std::string_view>(name, {"log", "log1p"}) ? cycles.log
          : name == std::string("erf") ? cycles.erf
-         : spec::contains(
-                 std::vector<std::string>{
-                     std::string("sin"),
-                     std::string("cos"),
-                     std::string("tan"),
-                     std::string("asin"),
-                     std::string("acos"),
-                     std::string("atan"),
-                     std::string("atan2")},
-                 name)
+         : spec::is_among<std::string_view>(
+                 name, {"sin", "cos", "tan", "asin", "acos", "atan", "atan2"})
              ? cycles.trig
-         : spec::contains(
-                 std::vector<std::string>{
-                     std::string("sinh"), std::string("cosh"), std::string("tanh")},
-                 name)
+         : spec::is_among<std::string_view>(name, {"sinh", "cosh", "tanh"})
              ? cycles.exp + cycles.divide
-         : spec::contains(
-                 std::vector<std::string>{
-                     std::string("asinh"), std::string("acosh"), std::string("atanh")},
-                 name)
+         : spec::is_among<std::string_view>(name, {"asinh", "acosh", "atanh"})
              ? cycles.log + cycles.sqrt
          : name == std::string("pow") ? cycles.exp + cycles.log
          : name == std::string("softmax") ? cycles.softmax
@@ -2285,56 +2264,34 @@ double op_ns(const Chip& chip, const Load& load) {
 }
 
 std::string op_kind(const std::string& op, bool has_formula) {
-  return has_formula ||
-             spec::contains(
-                 std::vector<std::string>{
-                     std::string("fused"), std::string("cast"), std::string("rotary")},
-                 op)
+  return has_formula || spec::is_among<std::string_view>(op, {"fused", "cast", "rotary"})
              ? std::string("elementwise")
-         : spec::contains(
-                 std::vector<std::string>{
-                     std::string("matmul"),
-                     std::string("expert_matmul"),
-                     std::string("quantised_matmul")},
-                 op)
+         : spec::is_among<std::string_view>(op, {"matmul", "expert_matmul", "quantised_matmul"})
              ? std::string("matmul")
-         : spec::contains(
-                 std::vector<std::string>{std::string("conv"), std::string("quantised_conv")}, op)
-             ? std::string("conv")
-         : spec::contains(
-                 std::vector<std::string>{
-                     std::string("attention"), std::string("cached_attention")},
-                 op)
+         : spec::is_among<std::string_view>(op, {"conv", "quantised_conv"}) ? std::string("conv")
+         : spec::is_among<std::string_view>(op, {"attention", "cached_attention"})
              ? std::string("attention")
-         : spec::contains(
-                 std::vector<std::string>{
-                     std::string("layer_norm"), std::string("rms_norm"), std::string("softmax")},
-                 op)
+         : spec::is_among<std::string_view>(op, {"layer_norm", "rms_norm", "softmax"})
              ? std::string("norm")
-         : spec::contains(
-                 std::vector<std::string>{
-                     std::string("all_gather"),
-                     std::string("reduce_scatter"),
-                     std::string("all_to_all")},
-                 op)
+         : spec::is_among<std::string_view>(op, {"all_gather", "reduce_scatter", "all_to_all"})
              ? std::string("collective")
-         : spec::contains(
-                 std::vector<std::string>{
-                     std::string("to_layout"),
-                     std::string("to_memory_config"),
-                     std::string("mesh_shard"),
-                     std::string("variable"),
-                     std::string("store"),
-                     std::string("reshape"),
-                     std::string("transpose"),
-                     std::string("slice"),
-                     std::string("broadcast"),
-                     std::string("rearrange"),
-                     std::string("concat"),
-                     std::string("gather"),
-                     std::string("update_slice"),
-                     std::string("cache_update")},
-                 op)
+         : spec::is_among<std::string_view>(
+                 op,
+                 {
+                     "to_layout",
+                     "to_memory_config",
+                     "mesh_shard",
+                     "variable",
+                     "store",
+                     "reshape",
+                     "transpose",
+                     "slice",
+                     "broadcast",
+                     "rearrange",
+                     "concat",
+                     "gather",
+                     "update_slice",
+                     "cache_update"})
              ? std::string("movement")
          : std::string("other");
 }

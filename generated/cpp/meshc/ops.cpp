@@ -10,8 +10,9 @@ namespace meshc {
 
 Tensor to_layout(Device& device, const Tensor& input, const Launch& launch) {
   return run_op(device, launch, "to_layout", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_to_layout(type_of(input)));
-    verify_to_layout(type_of(input), result_type);
+    const TensorType inferred = infer_to_layout(type_of(input));
+    const TensorType result_type = run.place(0, inferred);
+    verify_to_layout(type_of(input), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -23,8 +24,9 @@ Tensor to_layout(Device& device, const Tensor& input, const Launch& launch) {
 
 Tensor to_memory_config(Device& device, const Tensor& input, const Launch& launch) {
   return run_op(device, launch, "to_memory_config", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_to_memory_config(type_of(input)));
-    verify_to_memory_config(type_of(input), result_type);
+    const TensorType inferred = infer_to_memory_config(type_of(input));
+    const TensorType result_type = run.place(0, inferred);
+    verify_to_memory_config(type_of(input), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -36,8 +38,9 @@ Tensor to_memory_config(Device& device, const Tensor& input, const Launch& launc
 
 Tensor view(Device& device, const Tensor& input, const Ints& shape, const Launch& launch) {
   return run_op(device, launch, "view", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_view(type_of(input), shape));
-    verify_view(type_of(input), shape, result_type);
+    const TensorType inferred = infer_view(type_of(input), shape);
+    const TensorType result_type = run.place(0, inferred);
+    verify_view(type_of(input), shape, result_type, inferred);
 
     const Tensor result = run.alias(input, result_type);
     run.bind(tensors(input), {result});
@@ -57,8 +60,9 @@ void deallocate(Device& device, const Tensor& input, const Launch& launch) {
 
 Tensor variable(Device& device, const Tensor& initial, const Launch& launch) {
   return run_op(device, launch, "variable", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_variable(type_of(initial)));
-    verify_variable(type_of(initial), result_type);
+    const TensorType inferred = infer_variable(type_of(initial));
+    const TensorType result_type = run.place(0, inferred);
+    verify_variable(type_of(initial), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(initial), {result});
@@ -70,8 +74,9 @@ Tensor variable(Device& device, const Tensor& initial, const Launch& launch) {
 
 Tensor store(Device& device, const Tensor& variable, const Tensor& value, const Launch& launch) {
   return run_op(device, launch, "store", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_store(type_of(variable), type_of(value)));
-    verify_store(type_of(variable), type_of(value), result_type);
+    const TensorType inferred = infer_store(type_of(variable), type_of(value));
+    const TensorType result_type = run.place(0, inferred);
+    verify_store(type_of(variable), type_of(value), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(variable, value), {result});
@@ -83,8 +88,9 @@ Tensor store(Device& device, const Tensor& variable, const Tensor& value, const 
 
 Tensor reshape(Device& device, const Tensor& input, const Ints& shape, const Launch& launch) {
   return run_op(device, launch, "reshape", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_reshape(type_of(input), shape));
-    verify_reshape(type_of(input), shape, result_type);
+    const TensorType inferred = infer_reshape(type_of(input), shape);
+    const TensorType result_type = run.place(0, inferred);
+    verify_reshape(type_of(input), shape, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -97,8 +103,9 @@ Tensor reshape(Device& device, const Tensor& input, const Ints& shape, const Lau
 Tensor transpose(
     Device& device, const Tensor& input, const Ints& permutation, const Launch& launch) {
   return run_op(device, launch, "transpose", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_transpose(type_of(input), permutation));
-    verify_transpose(type_of(input), permutation, result_type);
+    const TensorType inferred = infer_transpose(type_of(input), permutation);
+    const TensorType result_type = run.place(0, inferred);
+    verify_transpose(type_of(input), permutation, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -116,8 +123,9 @@ Tensor slice(
     const Ints& shape,
     const Launch& launch) {
   return run_op(device, launch, "slice", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_slice(type_of(input), starts, steps, shape));
-    verify_slice(type_of(input), starts, steps, shape, result_type);
+    const TensorType inferred = infer_slice(type_of(input), starts, steps, shape);
+    const TensorType result_type = run.place(0, inferred);
+    verify_slice(type_of(input), starts, steps, shape, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -129,8 +137,9 @@ Tensor slice(
 
 Tensor broadcast(Device& device, const Tensor& input, const Ints& shape, const Launch& launch) {
   return run_op(device, launch, "broadcast", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_broadcast(type_of(input), shape));
-    verify_broadcast(type_of(input), shape, result_type);
+    const TensorType inferred = infer_broadcast(type_of(input), shape);
+    const TensorType result_type = run.place(0, inferred);
+    verify_broadcast(type_of(input), shape, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -149,9 +158,9 @@ Tensor rearrange(
     Int offset,
     const Launch& launch) {
   return run_op(device, launch, "rearrange", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_rearrange(type_of(input), shape, sizes, strides, offset));
-    verify_rearrange(type_of(input), shape, sizes, strides, offset, result_type);
+    const TensorType inferred = infer_rearrange(type_of(input), shape, sizes, strides, offset);
+    const TensorType result_type = run.place(0, inferred);
+    verify_rearrange(type_of(input), shape, sizes, strides, offset, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -163,8 +172,9 @@ Tensor rearrange(
 
 Tensor concat(Device& device, const std::vector<Tensor>& inputs, Int axis, const Launch& launch) {
   return run_op(device, launch, "concat", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_concat(type_of(inputs), axis));
-    verify_concat(type_of(inputs), axis, result_type);
+    const TensorType inferred = infer_concat(type_of(inputs), axis);
+    const TensorType result_type = run.place(0, inferred);
+    verify_concat(type_of(inputs), axis, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(inputs), {result});
@@ -177,9 +187,9 @@ Tensor concat(Device& device, const std::vector<Tensor>& inputs, Int axis, const
 Tensor gather(
     Device& device, const Tensor& input, const Tensor& indices, Int axis, const Launch& launch) {
   return run_op(device, launch, "gather", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_gather(type_of(input), type_of(indices), axis));
-    verify_gather(type_of(input), type_of(indices), axis, result_type);
+    const TensorType inferred = infer_gather(type_of(input), type_of(indices), axis);
+    const TensorType result_type = run.place(0, inferred);
+    verify_gather(type_of(input), type_of(indices), axis, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, indices), {result});
@@ -201,17 +211,9 @@ Tensor scatter(
     bool drops,
     const Launch& launch) {
   return run_op(device, launch, "scatter", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0,
-        infer_scatter(
-            type_of(input),
-            type_of(indices),
-            type_of(updates),
-            combine,
-            axis,
-            span,
-            batched,
-            drops));
+    const TensorType inferred = infer_scatter(
+        type_of(input), type_of(indices), type_of(updates), combine, axis, span, batched, drops);
+    const TensorType result_type = run.place(0, inferred);
     verify_scatter(
         type_of(input),
         type_of(indices),
@@ -221,7 +223,8 @@ Tensor scatter(
         span,
         batched,
         drops,
-        result_type);
+        result_type,
+        inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, indices, updates), {result});
@@ -238,9 +241,10 @@ Tensor update_slice(
     const Tensor& starts,
     const Launch& launch) {
   return run_op(device, launch, "update_slice", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_update_slice(type_of(input), type_of(update), type_of(starts)));
-    verify_update_slice(type_of(input), type_of(update), type_of(starts), result_type);
+    const TensorType inferred = infer_update_slice(
+        type_of(input), type_of(update), type_of(starts));
+    const TensorType result_type = run.place(0, inferred);
+    verify_update_slice(type_of(input), type_of(update), type_of(starts), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, update, starts), {result});
@@ -260,11 +264,18 @@ Tensor matmul(
     MathFidelity fidelity,
     const Launch& launch) {
   return run_op(device, launch, "matmul", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0,
-        infer_matmul(type_of(a), type_of(b), type_of(bias), type_of(extras), epilogue, fidelity));
+    const TensorType inferred = infer_matmul(
+        type_of(a), type_of(b), type_of(bias), type_of(extras), epilogue, fidelity);
+    const TensorType result_type = run.place(0, inferred);
     verify_matmul(
-        type_of(a), type_of(b), type_of(bias), type_of(extras), epilogue, fidelity, result_type);
+        type_of(a),
+        type_of(b),
+        type_of(bias),
+        type_of(extras),
+        epilogue,
+        fidelity,
+        result_type,
+        inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(a, b, bias, extras), {result});
@@ -285,16 +296,15 @@ Tensor expert_matmul(
     MathFidelity fidelity,
     const Launch& launch) {
   return run_op(device, launch, "expert_matmul", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0,
-        infer_expert_matmul(
-            type_of(a),
-            type_of(b),
-            type_of(indices),
-            type_of(shares),
-            type_of(first),
-            experts,
-            fidelity));
+    const TensorType inferred = infer_expert_matmul(
+        type_of(a),
+        type_of(b),
+        type_of(indices),
+        type_of(shares),
+        type_of(first),
+        experts,
+        fidelity);
+    const TensorType result_type = run.place(0, inferred);
     verify_expert_matmul(
         type_of(a),
         type_of(b),
@@ -303,7 +313,8 @@ Tensor expert_matmul(
         type_of(first),
         experts,
         fidelity,
-        result_type);
+        result_type,
+        inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(a, b, indices, shares, first), {result});
@@ -325,17 +336,16 @@ Tensor conv(
     MathFidelity fidelity,
     const Launch& launch) {
   return run_op(device, launch, "conv", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0,
-        infer_conv(
-            type_of(input),
-            type_of(weight),
-            type_of(bias),
-            type_of(extras),
-            window,
-            groups,
-            epilogue,
-            fidelity));
+    const TensorType inferred = infer_conv(
+        type_of(input),
+        type_of(weight),
+        type_of(bias),
+        type_of(extras),
+        window,
+        groups,
+        epilogue,
+        fidelity);
+    const TensorType result_type = run.place(0, inferred);
     verify_conv(
         type_of(input),
         type_of(weight),
@@ -345,7 +355,8 @@ Tensor conv(
         groups,
         epilogue,
         fidelity,
-        result_type);
+        result_type,
+        inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, weight, bias, extras), {result});
@@ -364,10 +375,11 @@ Tensor quantised_matmul(
     ElementType element,
     const Launch& launch) {
   return run_op(device, launch, "quantised_matmul", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_quantised_matmul(type_of(a), type_of(b), type_of(extras), epilogue, element));
+    const TensorType inferred = infer_quantised_matmul(
+        type_of(a), type_of(b), type_of(extras), epilogue, element);
+    const TensorType result_type = run.place(0, inferred);
     verify_quantised_matmul(
-        type_of(a), type_of(b), type_of(extras), epilogue, element, result_type);
+        type_of(a), type_of(b), type_of(extras), epilogue, element, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(a, b, extras), {result});
@@ -388,10 +400,9 @@ Tensor quantised_conv(
     ElementType element,
     const Launch& launch) {
   return run_op(device, launch, "quantised_conv", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0,
-        infer_quantised_conv(
-            type_of(input), type_of(weight), type_of(extras), window, groups, epilogue, element));
+    const TensorType inferred = infer_quantised_conv(
+        type_of(input), type_of(weight), type_of(extras), window, groups, epilogue, element);
+    const TensorType result_type = run.place(0, inferred);
     verify_quantised_conv(
         type_of(input),
         type_of(weight),
@@ -400,7 +411,8 @@ Tensor quantised_conv(
         groups,
         epilogue,
         element,
-        result_type);
+        result_type,
+        inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, weight, extras), {result});
@@ -428,23 +440,22 @@ Tensor attention(
     MathFidelity fidelity,
     const Launch& launch) {
   return run_op(device, launch, "attention", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0,
-        infer_attention(
-            type_of(query),
-            type_of(key),
-            type_of(value),
-            type_of(masks),
-            type_of(key_masks),
-            type_of(query_masks),
-            type_of(head_masks),
-            width,
-            scale,
-            adjust,
-            guard,
-            heads,
-            band,
-            fidelity));
+    const TensorType inferred = infer_attention(
+        type_of(query),
+        type_of(key),
+        type_of(value),
+        type_of(masks),
+        type_of(key_masks),
+        type_of(query_masks),
+        type_of(head_masks),
+        width,
+        scale,
+        adjust,
+        guard,
+        heads,
+        band,
+        fidelity);
+    const TensorType result_type = run.place(0, inferred);
     verify_attention(
         type_of(query),
         type_of(key),
@@ -460,7 +471,8 @@ Tensor attention(
         heads,
         band,
         fidelity,
-        result_type);
+        result_type,
+        inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(query, key, value, masks, key_masks, query_masks, head_masks), {result});
@@ -494,10 +506,11 @@ Tensor cache_update(
     const Tensor& positions,
     const Launch& launch) {
   return run_op(device, launch, "cache_update", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_cache_update(type_of(cache), type_of(rows), type_of(users), type_of(positions)));
+    const TensorType inferred = infer_cache_update(
+        type_of(cache), type_of(rows), type_of(users), type_of(positions));
+    const TensorType result_type = run.place(0, inferred);
     verify_cache_update(
-        type_of(cache), type_of(rows), type_of(users), type_of(positions), result_type);
+        type_of(cache), type_of(rows), type_of(users), type_of(positions), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(cache, rows, users, positions), {result});
@@ -521,19 +534,18 @@ Tensor cached_attention(
     Int assumed_position,
     const Launch& launch) {
   return run_op(device, launch, "cached_attention", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0,
-        infer_cached_attention(
-            type_of(query),
-            type_of(keys),
-            type_of(values),
-            type_of(users),
-            type_of(positions),
-            scale,
-            soft_cap,
-            window,
-            fidelity,
-            assumed_position));
+    const TensorType inferred = infer_cached_attention(
+        type_of(query),
+        type_of(keys),
+        type_of(values),
+        type_of(users),
+        type_of(positions),
+        scale,
+        soft_cap,
+        window,
+        fidelity,
+        assumed_position);
+    const TensorType result_type = run.place(0, inferred);
     verify_cached_attention(
         type_of(query),
         type_of(keys),
@@ -545,7 +557,8 @@ Tensor cached_attention(
         window,
         fidelity,
         assumed_position,
-        result_type);
+        result_type,
+        inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(query, keys, values, users, positions), {result});
@@ -574,9 +587,9 @@ Tensor rotary(
     const Tensor& sines,
     const Launch& launch) {
   return run_op(device, launch, "rotary", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_rotary(type_of(input), type_of(cosines), type_of(sines)));
-    verify_rotary(type_of(input), type_of(cosines), type_of(sines), result_type);
+    const TensorType inferred = infer_rotary(type_of(input), type_of(cosines), type_of(sines));
+    const TensorType result_type = run.place(0, inferred);
+    verify_rotary(type_of(input), type_of(cosines), type_of(sines), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, cosines, sines), {result});
@@ -593,8 +606,9 @@ Tensor pool(
     const Window& window,
     const Launch& launch) {
   return run_op(device, launch, "pool", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_pool(type_of(input), kind, window));
-    verify_pool(type_of(input), kind, window, result_type);
+    const TensorType inferred = infer_pool(type_of(input), kind, window);
+    const TensorType result_type = run.place(0, inferred);
+    verify_pool(type_of(input), kind, window, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -607,8 +621,9 @@ Tensor pool(
 Tensor reduce(
     Device& device, const Tensor& input, ReduceKind kind, Int axis, const Launch& launch) {
   return run_op(device, launch, "reduce", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_reduce(type_of(input), kind, axis));
-    verify_reduce(type_of(input), kind, axis, result_type);
+    const TensorType inferred = infer_reduce(type_of(input), kind, axis);
+    const TensorType result_type = run.place(0, inferred);
+    verify_reduce(type_of(input), kind, axis, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -626,8 +641,9 @@ Tensor arg_reduce(
     bool last,
     const Launch& launch) {
   return run_op(device, launch, "arg_reduce", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_arg_reduce(type_of(input), kind, axis, last));
-    verify_arg_reduce(type_of(input), kind, axis, last, result_type);
+    const TensorType inferred = infer_arg_reduce(type_of(input), kind, axis, last);
+    const TensorType result_type = run.place(0, inferred);
+    verify_arg_reduce(type_of(input), kind, axis, last, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -646,9 +662,9 @@ Tensor arg_keys(
     const std::optional<Int>& span,
     const Launch& launch) {
   return run_op(device, launch, "arg_keys", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_arg_keys(type_of(input), kind, axis, last, span));
-    verify_arg_keys(type_of(input), kind, axis, last, span, result_type);
+    const TensorType inferred = infer_arg_keys(type_of(input), kind, axis, last, span);
+    const TensorType result_type = run.place(0, inferred);
+    verify_arg_keys(type_of(input), kind, axis, last, span, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -660,8 +676,9 @@ Tensor arg_keys(
 
 Tensor scan(Device& device, const Tensor& input, ReduceKind kind, const Launch& launch) {
   return run_op(device, launch, "scan", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_scan(type_of(input), kind));
-    verify_scan(type_of(input), kind, result_type);
+    const TensorType inferred = infer_scan(type_of(input), kind);
+    const TensorType result_type = run.place(0, inferred);
+    verify_scan(type_of(input), kind, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -676,7 +693,7 @@ TopKResult top_k(Device& device, const Tensor& input, Int k, bool largest, const
     const TopKTypes inferred = infer_top_k(type_of(input), k, largest);
     const TensorType values_type = run.place(0, inferred.values);
     const TensorType indices_type = run.place(1, inferred.indices);
-    verify_top_k(type_of(input), k, largest, values_type, indices_type);
+    verify_top_k(type_of(input), k, largest, values_type, indices_type, inferred);
 
     const Tensor values = run.allocate(0, values_type);
     const Tensor indices = run.allocate(1, indices_type);
@@ -689,8 +706,9 @@ TopKResult top_k(Device& device, const Tensor& input, Int k, bool largest, const
 
 Tensor softmax(Device& device, const Tensor& input, const Launch& launch) {
   return run_op(device, launch, "softmax", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_softmax(type_of(input)));
-    verify_softmax(type_of(input), result_type);
+    const TensorType inferred = infer_softmax(type_of(input));
+    const TensorType result_type = run.place(0, inferred);
+    verify_softmax(type_of(input), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -708,9 +726,11 @@ Tensor layer_norm(
     double epsilon,
     const Launch& launch) {
   return run_op(device, launch, "layer_norm", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_layer_norm(type_of(input), type_of(scale), type_of(bias), epsilon));
-    verify_layer_norm(type_of(input), type_of(scale), type_of(bias), epsilon, result_type);
+    const TensorType inferred = infer_layer_norm(
+        type_of(input), type_of(scale), type_of(bias), epsilon);
+    const TensorType result_type = run.place(0, inferred);
+    verify_layer_norm(
+        type_of(input), type_of(scale), type_of(bias), epsilon, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, scale, bias), {result});
@@ -728,9 +748,10 @@ Tensor rms_norm(
     double epsilon,
     const Launch& launch) {
   return run_op(device, launch, "rms_norm", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_rms_norm(type_of(input), type_of(scale), type_of(bias), epsilon));
-    verify_rms_norm(type_of(input), type_of(scale), type_of(bias), epsilon, result_type);
+    const TensorType inferred = infer_rms_norm(
+        type_of(input), type_of(scale), type_of(bias), epsilon);
+    const TensorType result_type = run.place(0, inferred);
+    verify_rms_norm(type_of(input), type_of(scale), type_of(bias), epsilon, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, scale, bias), {result});
@@ -748,9 +769,9 @@ Tensor mesh_shard(
     const Ints& dims,
     const Launch& launch) {
   return run_op(device, launch, "mesh_shard", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_mesh_shard(type_of(input), direction, groups, dims));
-    verify_mesh_shard(type_of(input), direction, groups, dims, result_type);
+    const TensorType inferred = infer_mesh_shard(type_of(input), direction, groups, dims);
+    const TensorType result_type = run.place(0, inferred);
+    verify_mesh_shard(type_of(input), direction, groups, dims, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -762,8 +783,9 @@ Tensor mesh_shard(
 
 Tensor chip_index(Device& device, const ChipGroups& groups, const Launch& launch) {
   return run_op(device, launch, "chip_index", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_chip_index(groups));
-    verify_chip_index(groups, result_type);
+    const TensorType inferred = infer_chip_index(groups);
+    const TensorType result_type = run.place(0, inferred);
+    verify_chip_index(groups, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(), {result});
@@ -781,9 +803,9 @@ Tensor all_gather(
     const Routing& routing,
     const Launch& launch) {
   return run_op(device, launch, "all_gather", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_all_gather(type_of(input), axis, groups, routing));
-    verify_all_gather(type_of(input), axis, groups, routing, result_type);
+    const TensorType inferred = infer_all_gather(type_of(input), axis, groups, routing);
+    const TensorType result_type = run.place(0, inferred);
+    verify_all_gather(type_of(input), axis, groups, routing, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -802,9 +824,9 @@ Tensor reduce_scatter(
     const Routing& routing,
     const Launch& launch) {
   return run_op(device, launch, "reduce_scatter", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_reduce_scatter(type_of(input), kind, axis, groups, routing));
-    verify_reduce_scatter(type_of(input), kind, axis, groups, routing, result_type);
+    const TensorType inferred = infer_reduce_scatter(type_of(input), kind, axis, groups, routing);
+    const TensorType result_type = run.place(0, inferred);
+    verify_reduce_scatter(type_of(input), kind, axis, groups, routing, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -822,9 +844,9 @@ Tensor all_reduce(
     const Routing& routing,
     const Launch& launch) {
   return run_op(device, launch, "all_reduce", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_all_reduce(type_of(input), kind, groups, routing));
-    verify_all_reduce(type_of(input), kind, groups, routing, result_type);
+    const TensorType inferred = infer_all_reduce(type_of(input), kind, groups, routing);
+    const TensorType result_type = run.place(0, inferred);
+    verify_all_reduce(type_of(input), kind, groups, routing, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -843,9 +865,11 @@ Tensor all_to_all(
     const Routing& routing,
     const Launch& launch) {
   return run_op(device, launch, "all_to_all", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_all_to_all(type_of(input), split_axis, concat_axis, groups, routing));
-    verify_all_to_all(type_of(input), split_axis, concat_axis, groups, routing, result_type);
+    const TensorType inferred = infer_all_to_all(
+        type_of(input), split_axis, concat_axis, groups, routing);
+    const TensorType result_type = run.place(0, inferred);
+    verify_all_to_all(
+        type_of(input), split_axis, concat_axis, groups, routing, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -864,9 +888,11 @@ Tensor collective_permute(
     const Routing& routing,
     const Launch& launch) {
   return run_op(device, launch, "collective_permute", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_collective_permute(type_of(input), sources, targets, groups, routing));
-    verify_collective_permute(type_of(input), sources, targets, groups, routing, result_type);
+    const TensorType inferred = infer_collective_permute(
+        type_of(input), sources, targets, groups, routing);
+    const TensorType result_type = run.place(0, inferred);
+    verify_collective_permute(
+        type_of(input), sources, targets, groups, routing, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -884,9 +910,9 @@ Tensor collective_broadcast(
     const Routing& routing,
     const Launch& launch) {
   return run_op(device, launch, "collective_broadcast", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_collective_broadcast(type_of(input), source, groups, routing));
-    verify_collective_broadcast(type_of(input), source, groups, routing, result_type);
+    const TensorType inferred = infer_collective_broadcast(type_of(input), source, groups, routing);
+    const TensorType result_type = run.place(0, inferred);
+    verify_collective_broadcast(type_of(input), source, groups, routing, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -898,8 +924,9 @@ Tensor collective_broadcast(
 
 Tensor cast(Device& device, const Tensor& input, ElementType element, const Launch& launch) {
   return run_op(device, launch, "cast", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_cast(type_of(input), element));
-    verify_cast(type_of(input), element, result_type);
+    const TensorType inferred = infer_cast(type_of(input), element);
+    const TensorType result_type = run.place(0, inferred);
+    verify_cast(type_of(input), element, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -911,8 +938,9 @@ Tensor cast(Device& device, const Tensor& input, ElementType element, const Laun
 
 Tensor bitcast(Device& device, const Tensor& input, ElementType element, const Launch& launch) {
   return run_op(device, launch, "bitcast", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_bitcast(type_of(input), element));
-    verify_bitcast(type_of(input), element, result_type);
+    const TensorType inferred = infer_bitcast(type_of(input), element);
+    const TensorType result_type = run.place(0, inferred);
+    verify_bitcast(type_of(input), element, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -929,8 +957,9 @@ Tensor fused(
     ElementType element,
     const Launch& launch) {
   return run_op(device, launch, "fused", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_fused(type_of(inputs), chain, element));
-    verify_fused(type_of(inputs), chain, element, result_type);
+    const TensorType inferred = infer_fused(type_of(inputs), chain, element);
+    const TensorType result_type = run.place(0, inferred);
+    verify_fused(type_of(inputs), chain, element, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(inputs), {result});
@@ -947,9 +976,9 @@ Tensor where(
     const Tensor& y,
     const Launch& launch) {
   return run_op(device, launch, "where", [&](OpRun& run) {
-    const TensorType result_type = run.place(
-        0, infer_where(type_of(condition), type_of(x), type_of(y)));
-    verify_where(type_of(condition), type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_where(type_of(condition), type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_where(type_of(condition), type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(condition, x, y), {result});
@@ -961,8 +990,9 @@ Tensor where(
 
 Tensor neg(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "neg", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_neg(type_of(x)));
-    verify_neg(type_of(x), result_type);
+    const TensorType inferred = infer_neg(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_neg(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -974,8 +1004,9 @@ Tensor neg(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor abs(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "abs", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_abs(type_of(x)));
-    verify_abs(type_of(x), result_type);
+    const TensorType inferred = infer_abs(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_abs(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -987,8 +1018,9 @@ Tensor abs(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor sign(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "sign", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_sign(type_of(x)));
-    verify_sign(type_of(x), result_type);
+    const TensorType inferred = infer_sign(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_sign(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1000,8 +1032,9 @@ Tensor sign(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor relu(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "relu", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_relu(type_of(x)));
-    verify_relu(type_of(x), result_type);
+    const TensorType inferred = infer_relu(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_relu(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1013,8 +1046,9 @@ Tensor relu(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor floor(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "floor", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_floor(type_of(x)));
-    verify_floor(type_of(x), result_type);
+    const TensorType inferred = infer_floor(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_floor(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1026,8 +1060,9 @@ Tensor floor(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor ceil(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "ceil", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_ceil(type_of(x)));
-    verify_ceil(type_of(x), result_type);
+    const TensorType inferred = infer_ceil(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_ceil(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1039,8 +1074,9 @@ Tensor ceil(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor round(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "round", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_round(type_of(x)));
-    verify_round(type_of(x), result_type);
+    const TensorType inferred = infer_round(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_round(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1052,8 +1088,9 @@ Tensor round(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor reciprocal(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "reciprocal", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_reciprocal(type_of(x)));
-    verify_reciprocal(type_of(x), result_type);
+    const TensorType inferred = infer_reciprocal(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_reciprocal(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1065,8 +1102,9 @@ Tensor reciprocal(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor sqrt(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "sqrt", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_sqrt(type_of(x)));
-    verify_sqrt(type_of(x), result_type);
+    const TensorType inferred = infer_sqrt(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_sqrt(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1078,8 +1116,9 @@ Tensor sqrt(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor rsqrt(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "rsqrt", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_rsqrt(type_of(x)));
-    verify_rsqrt(type_of(x), result_type);
+    const TensorType inferred = infer_rsqrt(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_rsqrt(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1091,8 +1130,9 @@ Tensor rsqrt(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor exp(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "exp", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_exp(type_of(x)));
-    verify_exp(type_of(x), result_type);
+    const TensorType inferred = infer_exp(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_exp(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1104,8 +1144,9 @@ Tensor exp(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor expm1(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "expm1", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_expm1(type_of(x)));
-    verify_expm1(type_of(x), result_type);
+    const TensorType inferred = infer_expm1(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_expm1(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1117,8 +1158,9 @@ Tensor expm1(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor log(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "log", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_log(type_of(x)));
-    verify_log(type_of(x), result_type);
+    const TensorType inferred = infer_log(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_log(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1130,8 +1172,9 @@ Tensor log(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor log1p(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "log1p", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_log1p(type_of(x)));
-    verify_log1p(type_of(x), result_type);
+    const TensorType inferred = infer_log1p(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_log1p(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1143,8 +1186,9 @@ Tensor log1p(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor erf(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "erf", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_erf(type_of(x)));
-    verify_erf(type_of(x), result_type);
+    const TensorType inferred = infer_erf(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_erf(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1156,8 +1200,9 @@ Tensor erf(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor sin(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "sin", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_sin(type_of(x)));
-    verify_sin(type_of(x), result_type);
+    const TensorType inferred = infer_sin(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_sin(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1169,8 +1214,9 @@ Tensor sin(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor cos(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "cos", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_cos(type_of(x)));
-    verify_cos(type_of(x), result_type);
+    const TensorType inferred = infer_cos(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_cos(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1182,8 +1228,9 @@ Tensor cos(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor tan(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "tan", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_tan(type_of(x)));
-    verify_tan(type_of(x), result_type);
+    const TensorType inferred = infer_tan(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_tan(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1195,8 +1242,9 @@ Tensor tan(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor asin(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "asin", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_asin(type_of(x)));
-    verify_asin(type_of(x), result_type);
+    const TensorType inferred = infer_asin(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_asin(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1208,8 +1256,9 @@ Tensor asin(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor acos(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "acos", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_acos(type_of(x)));
-    verify_acos(type_of(x), result_type);
+    const TensorType inferred = infer_acos(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_acos(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1221,8 +1270,9 @@ Tensor acos(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor atan(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "atan", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_atan(type_of(x)));
-    verify_atan(type_of(x), result_type);
+    const TensorType inferred = infer_atan(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_atan(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1234,8 +1284,9 @@ Tensor atan(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor sinh(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "sinh", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_sinh(type_of(x)));
-    verify_sinh(type_of(x), result_type);
+    const TensorType inferred = infer_sinh(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_sinh(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1247,8 +1298,9 @@ Tensor sinh(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor cosh(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "cosh", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_cosh(type_of(x)));
-    verify_cosh(type_of(x), result_type);
+    const TensorType inferred = infer_cosh(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_cosh(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1260,8 +1312,9 @@ Tensor cosh(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor tanh(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "tanh", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_tanh(type_of(x)));
-    verify_tanh(type_of(x), result_type);
+    const TensorType inferred = infer_tanh(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_tanh(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1273,8 +1326,9 @@ Tensor tanh(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor asinh(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "asinh", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_asinh(type_of(x)));
-    verify_asinh(type_of(x), result_type);
+    const TensorType inferred = infer_asinh(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_asinh(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1286,8 +1340,9 @@ Tensor asinh(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor acosh(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "acosh", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_acosh(type_of(x)));
-    verify_acosh(type_of(x), result_type);
+    const TensorType inferred = infer_acosh(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_acosh(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1299,8 +1354,9 @@ Tensor acosh(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor atanh(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "atanh", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_atanh(type_of(x)));
-    verify_atanh(type_of(x), result_type);
+    const TensorType inferred = infer_atanh(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_atanh(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1312,8 +1368,9 @@ Tensor atanh(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor sigmoid(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "sigmoid", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_sigmoid(type_of(x)));
-    verify_sigmoid(type_of(x), result_type);
+    const TensorType inferred = infer_sigmoid(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_sigmoid(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1325,8 +1382,9 @@ Tensor sigmoid(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor silu(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "silu", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_silu(type_of(x)));
-    verify_silu(type_of(x), result_type);
+    const TensorType inferred = infer_silu(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_silu(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1338,8 +1396,9 @@ Tensor silu(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor softplus(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "softplus", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_softplus(type_of(x)));
-    verify_softplus(type_of(x), result_type);
+    const TensorType inferred = infer_softplus(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_softplus(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1351,8 +1410,9 @@ Tensor softplus(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor gelu(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "gelu", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_gelu(type_of(x)));
-    verify_gelu(type_of(x), result_type);
+    const TensorType inferred = infer_gelu(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_gelu(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1364,8 +1424,9 @@ Tensor gelu(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor gelu_tanh(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "gelu_tanh", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_gelu_tanh(type_of(x)));
-    verify_gelu_tanh(type_of(x), result_type);
+    const TensorType inferred = infer_gelu_tanh(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_gelu_tanh(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1377,8 +1438,9 @@ Tensor gelu_tanh(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor add(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "add", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_add(type_of(x), type_of(y)));
-    verify_add(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_add(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_add(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1390,8 +1452,9 @@ Tensor add(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
 
 Tensor sub(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "sub", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_sub(type_of(x), type_of(y)));
-    verify_sub(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_sub(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_sub(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1403,8 +1466,9 @@ Tensor sub(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
 
 Tensor mul(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "mul", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_mul(type_of(x), type_of(y)));
-    verify_mul(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_mul(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_mul(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1416,8 +1480,9 @@ Tensor mul(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
 
 Tensor div(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "div", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_div(type_of(x), type_of(y)));
-    verify_div(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_div(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_div(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1429,8 +1494,9 @@ Tensor div(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
 
 Tensor remainder(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "remainder", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_remainder(type_of(x), type_of(y)));
-    verify_remainder(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_remainder(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_remainder(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1442,8 +1508,9 @@ Tensor remainder(Device& device, const Tensor& x, const Tensor& y, const Launch&
 
 Tensor modulo(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "modulo", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_modulo(type_of(x), type_of(y)));
-    verify_modulo(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_modulo(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_modulo(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1455,8 +1522,9 @@ Tensor modulo(Device& device, const Tensor& x, const Tensor& y, const Launch& la
 
 Tensor pow(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "pow", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_pow(type_of(x), type_of(y)));
-    verify_pow(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_pow(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_pow(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1468,8 +1536,9 @@ Tensor pow(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
 
 Tensor maximum(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "maximum", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_maximum(type_of(x), type_of(y)));
-    verify_maximum(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_maximum(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_maximum(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1481,8 +1550,9 @@ Tensor maximum(Device& device, const Tensor& x, const Tensor& y, const Launch& l
 
 Tensor minimum(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "minimum", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_minimum(type_of(x), type_of(y)));
-    verify_minimum(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_minimum(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_minimum(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1494,8 +1564,9 @@ Tensor minimum(Device& device, const Tensor& x, const Tensor& y, const Launch& l
 
 Tensor atan2(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "atan2", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_atan2(type_of(x), type_of(y)));
-    verify_atan2(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_atan2(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_atan2(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1507,8 +1578,9 @@ Tensor atan2(Device& device, const Tensor& x, const Tensor& y, const Launch& lau
 
 Tensor equal(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "equal", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_equal(type_of(x), type_of(y)));
-    verify_equal(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_equal(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_equal(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1520,8 +1592,9 @@ Tensor equal(Device& device, const Tensor& x, const Tensor& y, const Launch& lau
 
 Tensor not_equal(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "not_equal", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_not_equal(type_of(x), type_of(y)));
-    verify_not_equal(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_not_equal(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_not_equal(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1533,8 +1606,9 @@ Tensor not_equal(Device& device, const Tensor& x, const Tensor& y, const Launch&
 
 Tensor less(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "less", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_less(type_of(x), type_of(y)));
-    verify_less(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_less(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_less(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1546,8 +1620,9 @@ Tensor less(Device& device, const Tensor& x, const Tensor& y, const Launch& laun
 
 Tensor less_equal(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "less_equal", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_less_equal(type_of(x), type_of(y)));
-    verify_less_equal(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_less_equal(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_less_equal(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1559,8 +1634,9 @@ Tensor less_equal(Device& device, const Tensor& x, const Tensor& y, const Launch
 
 Tensor logical_not(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "logical_not", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_logical_not(type_of(x)));
-    verify_logical_not(type_of(x), result_type);
+    const TensorType inferred = infer_logical_not(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_logical_not(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1572,8 +1648,9 @@ Tensor logical_not(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor logical_and(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "logical_and", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_logical_and(type_of(x), type_of(y)));
-    verify_logical_and(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_logical_and(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_logical_and(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1585,8 +1662,9 @@ Tensor logical_and(Device& device, const Tensor& x, const Tensor& y, const Launc
 
 Tensor logical_or(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "logical_or", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_logical_or(type_of(x), type_of(y)));
-    verify_logical_or(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_logical_or(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_logical_or(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1598,8 +1676,9 @@ Tensor logical_or(Device& device, const Tensor& x, const Tensor& y, const Launch
 
 Tensor bitwise_not(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "bitwise_not", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_bitwise_not(type_of(x)));
-    verify_bitwise_not(type_of(x), result_type);
+    const TensorType inferred = infer_bitwise_not(type_of(x));
+    const TensorType result_type = run.place(0, inferred);
+    verify_bitwise_not(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1611,8 +1690,9 @@ Tensor bitwise_not(Device& device, const Tensor& x, const Launch& launch) {
 
 Tensor bitwise_and(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "bitwise_and", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_bitwise_and(type_of(x), type_of(y)));
-    verify_bitwise_and(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_bitwise_and(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_bitwise_and(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1624,8 +1704,9 @@ Tensor bitwise_and(Device& device, const Tensor& x, const Tensor& y, const Launc
 
 Tensor bitwise_or(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "bitwise_or", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_bitwise_or(type_of(x), type_of(y)));
-    verify_bitwise_or(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_bitwise_or(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_bitwise_or(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1637,8 +1718,9 @@ Tensor bitwise_or(Device& device, const Tensor& x, const Tensor& y, const Launch
 
 Tensor bitwise_xor(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "bitwise_xor", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_bitwise_xor(type_of(x), type_of(y)));
-    verify_bitwise_xor(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_bitwise_xor(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_bitwise_xor(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1650,8 +1732,9 @@ Tensor bitwise_xor(Device& device, const Tensor& x, const Tensor& y, const Launc
 
 Tensor shift_left(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "shift_left", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_shift_left(type_of(x), type_of(y)));
-    verify_shift_left(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_shift_left(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_shift_left(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1663,8 +1746,9 @@ Tensor shift_left(Device& device, const Tensor& x, const Tensor& y, const Launch
 
 Tensor shift_right(Device& device, const Tensor& x, const Tensor& y, const Launch& launch) {
   return run_op(device, launch, "shift_right", [&](OpRun& run) {
-    const TensorType result_type = run.place(0, infer_shift_right(type_of(x), type_of(y)));
-    verify_shift_right(type_of(x), type_of(y), result_type);
+    const TensorType inferred = infer_shift_right(type_of(x), type_of(y));
+    const TensorType result_type = run.place(0, inferred);
+    verify_shift_right(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});

@@ -13,7 +13,7 @@ TensorType infer_constant(
     const Ints& integers) {
   verify(element);
 
-  if (!spec::contains(Ints{1, spec::prod(shape)}, spec::len(reals) + spec::len(integers))) {
+  if (!spec::is_among<Int>(spec::len(reals) + spec::len(integers), {1, spec::prod(shape)})) {
     throw spec::failure("a constant of shape {} needs one value or {}", shape, spec::prod(shape));
   }
 
@@ -25,14 +25,24 @@ TensorType infer_constant(
 }
 
 void verify_constant(
+    const Ints& /*shape*/,
+    ElementType /*element*/,
+    const std::vector<double>& /*reals*/,
+    const Ints& /*integers*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_type(result);
+}
+
+void verify_constant(
     const Ints& shape,
     ElementType element,
     const std::vector<double>& reals,
     const Ints& integers,
     const TensorType& result) {
-  const TensorType inferred = infer_constant(shape, element, reals, integers);
-  spec::expect_type("result", result, inferred);
-  check_type(result);
+  verify_constant(
+      shape, element, reals, integers, result, infer_constant(shape, element, reals, integers));
 }
 
 TensorType infer_parameter(
@@ -47,14 +57,24 @@ TensorType infer_parameter(
 }
 
 void verify_parameter(
+    const Ints& /*shape*/,
+    ElementType /*element*/,
+    const std::string& /*file*/,
+    Int /*offset*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_type(result);
+}
+
+void verify_parameter(
     const Ints& shape,
     ElementType element,
     const std::string& file,
     Int offset,
     const TensorType& result) {
-  const TensorType inferred = infer_parameter(shape, element, file, offset);
-  spec::expect_type("result", result, inferred);
-  check_type(result);
+  verify_parameter(
+      shape, element, file, offset, result, infer_parameter(shape, element, file, offset));
 }
 
 TensorType infer_weight(const TensorType& recipe) {
@@ -67,8 +87,8 @@ TensorType infer_weight(const TensorType& recipe) {
   return TensorType{.shape = signature.batch(), .element = recipe.element};
 }
 
-void verify_weight(const TensorType& recipe, const TensorType& result) {
-  const TensorType inferred = infer_weight(recipe);
+void verify_weight(
+    const TensorType& /*recipe*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout(
       "result",
@@ -81,6 +101,10 @@ void verify_weight(const TensorType& recipe, const TensorType& result) {
       OperandConstraint::DataTiled);
 }
 
+void verify_weight(const TensorType& recipe, const TensorType& result) {
+  verify_weight(recipe, result, infer_weight(recipe));
+}
+
 TensorType infer_to_layout(const TensorType& input) {
   spec::Signature signature;
 
@@ -91,10 +115,14 @@ TensorType infer_to_layout(const TensorType& input) {
   return TensorType{.shape = signature.batch(), .element = input.element};
 }
 
-void verify_to_layout(const TensorType& input, const TensorType& result) {
-  const TensorType inferred = infer_to_layout(input);
+void verify_to_layout(
+    const TensorType& /*input*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::Anywhere);
+}
+
+void verify_to_layout(const TensorType& input, const TensorType& result) {
+  verify_to_layout(input, result, infer_to_layout(input));
 }
 
 TensorType infer_to_memory_config(const TensorType& input) {
@@ -107,8 +135,8 @@ TensorType infer_to_memory_config(const TensorType& input) {
   return TensorType{.shape = signature.batch(), .element = input.element};
 }
 
-void verify_to_memory_config(const TensorType& input, const TensorType& result) {
-  const TensorType inferred = infer_to_memory_config(input);
+void verify_to_memory_config(
+    const TensorType& input, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::Anywhere);
 
@@ -123,6 +151,10 @@ void verify_to_memory_config(const TensorType& input, const TensorType& result) 
     throw spec::failure(
         "the page layout, format and collapse must stay as they are; use to_layout");
   }
+}
+
+void verify_to_memory_config(const TensorType& input, const TensorType& result) {
+  verify_to_memory_config(input, result, infer_to_memory_config(input));
 }
 
 TensorType infer_view(const TensorType& input, const Ints& shape) {
@@ -143,14 +175,21 @@ TensorType infer_view(const TensorType& input, const Ints& shape) {
   return TensorType{.shape = spec::checked_shape(shape), .element = input.element};
 }
 
-void verify_view(const TensorType& input, const Ints& shape, const TensorType& result) {
-  const TensorType inferred = infer_view(input, shape);
+void verify_view(
+    const TensorType& input,
+    const Ints& /*shape*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 
   if (input.layout != result.layout) {
     throw spec::failure("a view keeps the layout of its input");
   }
+}
+
+void verify_view(const TensorType& input, const Ints& shape, const TensorType& result) {
+  verify_view(input, shape, result, infer_view(input, shape));
 }
 
 void infer_deallocate(const TensorType& input) {
@@ -181,15 +220,15 @@ TensorType infer_state(
 }
 
 void verify_state(
-    const std::string& symbol,
-    const Ints& shape,
-    ElementType element,
-    const std::string& output,
-    const std::optional<ChipGroups>& groups,
-    const Ints& dims,
-    const Ints& whole,
-    const TensorType& result) {
-  const TensorType inferred = infer_state(symbol, shape, element, output, groups, dims, whole);
+    const std::string& /*symbol*/,
+    const Ints& /*shape*/,
+    ElementType /*element*/,
+    const std::string& /*output*/,
+    const std::optional<ChipGroups>& /*groups*/,
+    const Ints& /*dims*/,
+    const Ints& /*whole*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout(
       "result",
@@ -198,6 +237,27 @@ void verify_state(
       OperandConstraint::Tile |
       OperandConstraint::RowMajor |
       OperandConstraint::Interleaved);
+}
+
+void verify_state(
+    const std::string& symbol,
+    const Ints& shape,
+    ElementType element,
+    const std::string& output,
+    const std::optional<ChipGroups>& groups,
+    const Ints& dims,
+    const Ints& whole,
+    const TensorType& result) {
+  verify_state(
+      symbol,
+      shape,
+      element,
+      output,
+      groups,
+      dims,
+      whole,
+      result,
+      infer_state(symbol, shape, element, output, groups, dims, whole));
 }
 
 TensorType infer_variable(const TensorType& initial) {
@@ -210,10 +270,14 @@ TensorType infer_variable(const TensorType& initial) {
   return TensorType{.shape = signature.batch(), .element = initial.element};
 }
 
-void verify_variable(const TensorType& initial, const TensorType& result) {
-  const TensorType inferred = infer_variable(initial);
+void verify_variable(
+    const TensorType& /*initial*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_variable(const TensorType& initial, const TensorType& result) {
+  verify_variable(initial, result, infer_variable(initial));
 }
 
 TensorType infer_load(const TensorType& variable) {
@@ -226,14 +290,17 @@ TensorType infer_load(const TensorType& variable) {
   return TensorType{.shape = signature.batch(), .element = variable.element};
 }
 
-void verify_load(const TensorType& variable, const TensorType& result) {
-  const TensorType inferred = infer_load(variable);
+void verify_load(const TensorType& variable, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 
   if (variable.layout != result.layout) {
     throw spec::failure("a load keeps the layout of its variable");
   }
+}
+
+void verify_load(const TensorType& variable, const TensorType& result) {
+  verify_load(variable, result, infer_load(variable));
 }
 
 TensorType infer_store(const TensorType& variable, const TensorType& value) {
@@ -255,14 +322,21 @@ TensorType infer_store(const TensorType& variable, const TensorType& value) {
   return TensorType{.shape = signature.batch(), .element = variable.element};
 }
 
-void verify_store(const TensorType& variable, const TensorType& value, const TensorType& result) {
-  const TensorType inferred = infer_store(variable, value);
+void verify_store(
+    const TensorType& variable,
+    const TensorType& /*value*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 
   if (variable.layout != result.layout) {
     throw spec::failure("a store keeps the layout of its variable");
   }
+}
+
+void verify_store(const TensorType& variable, const TensorType& value, const TensorType& result) {
+  verify_store(variable, value, result, infer_store(variable, value));
 }
 
 void infer_for(Int trips) {
@@ -322,10 +396,17 @@ TensorType infer_reshape(const TensorType& input, const Ints& shape) {
   return TensorType{.shape = spec::checked_shape(shape), .element = input.element};
 }
 
-void verify_reshape(const TensorType& input, const Ints& shape, const TensorType& result) {
-  const TensorType inferred = infer_reshape(input, shape);
+void verify_reshape(
+    const TensorType& /*input*/,
+    const Ints& /*shape*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_reshape(const TensorType& input, const Ints& shape, const TensorType& result) {
+  verify_reshape(input, shape, result, infer_reshape(input, shape));
 }
 
 TensorType infer_transpose(const TensorType& input, const Ints& permutation) {
@@ -347,10 +428,17 @@ TensorType infer_transpose(const TensorType& input, const Ints& permutation) {
       .element = input.element};
 }
 
-void verify_transpose(const TensorType& input, const Ints& permutation, const TensorType& result) {
-  const TensorType inferred = infer_transpose(input, permutation);
+void verify_transpose(
+    const TensorType& /*input*/,
+    const Ints& /*permutation*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_transpose(const TensorType& input, const Ints& permutation, const TensorType& result) {
+  verify_transpose(input, permutation, result, infer_transpose(input, permutation));
 }
 
 TensorType infer_slice(
@@ -385,14 +473,23 @@ TensorType infer_slice(
 }
 
 void verify_slice(
+    const TensorType& /*input*/,
+    const Ints& /*starts*/,
+    const Ints& /*steps*/,
+    const Ints& /*shape*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_slice(
     const TensorType& input,
     const Ints& starts,
     const Ints& steps,
     const Ints& shape,
     const TensorType& result) {
-  const TensorType inferred = infer_slice(input, starts, steps, shape);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_slice(input, starts, steps, shape, result, infer_slice(input, starts, steps, shape));
 }
 
 TensorType infer_broadcast(const TensorType& input, const Ints& shape) {
@@ -408,10 +505,17 @@ TensorType infer_broadcast(const TensorType& input, const Ints& shape) {
   return TensorType{.shape = spec::checked_shape(shape), .element = input.element};
 }
 
-void verify_broadcast(const TensorType& input, const Ints& shape, const TensorType& result) {
-  const TensorType inferred = infer_broadcast(input, shape);
+void verify_broadcast(
+    const TensorType& /*input*/,
+    const Ints& /*shape*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_broadcast(const TensorType& input, const Ints& shape, const TensorType& result) {
+  verify_broadcast(input, shape, result, infer_broadcast(input, shape));
 }
 
 TensorType infer_rearrange(
@@ -463,15 +567,32 @@ TensorType infer_rearrange(
 }
 
 void verify_rearrange(
+    const TensorType& /*input*/,
+    const Ints& /*shape*/,
+    const Ints& /*sizes*/,
+    const Ints& /*strides*/,
+    Int /*offset*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_rearrange(
     const TensorType& input,
     const Ints& shape,
     const Ints& sizes,
     const Ints& strides,
     Int offset,
     const TensorType& result) {
-  const TensorType inferred = infer_rearrange(input, shape, sizes, strides, offset);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_rearrange(
+      input,
+      shape,
+      sizes,
+      strides,
+      offset,
+      result,
+      infer_rearrange(input, shape, sizes, strides, offset));
 }
 
 TensorType infer_concat(const std::vector<TensorType>& inputs, Int axis) {
@@ -514,10 +635,17 @@ TensorType infer_concat(const std::vector<TensorType>& inputs, Int axis) {
       .element = spec::at(inputs, 0).element};
 }
 
-void verify_concat(const std::vector<TensorType>& inputs, Int axis, const TensorType& result) {
-  const TensorType inferred = infer_concat(inputs, axis);
+void verify_concat(
+    const std::vector<TensorType>& /*inputs*/,
+    Int /*axis*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_concat(const std::vector<TensorType>& inputs, Int axis, const TensorType& result) {
+  verify_concat(inputs, axis, result, infer_concat(inputs, axis));
 }
 
 TensorType infer_gather(const TensorType& input, const TensorType& indices, Int axis) {
@@ -543,10 +671,18 @@ TensorType infer_gather(const TensorType& input, const TensorType& indices, Int 
 }
 
 void verify_gather(
-    const TensorType& input, const TensorType& indices, Int axis, const TensorType& result) {
-  const TensorType inferred = infer_gather(input, indices, axis);
+    const TensorType& /*input*/,
+    const TensorType& /*indices*/,
+    Int /*axis*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_gather(
+    const TensorType& input, const TensorType& indices, Int axis, const TensorType& result) {
+  verify_gather(input, indices, axis, result, infer_gather(input, indices, axis));
 }
 
 TensorType infer_scatter(
@@ -601,6 +737,21 @@ TensorType infer_scatter(
 }
 
 void verify_scatter(
+    const TensorType& /*input*/,
+    const TensorType& /*indices*/,
+    const TensorType& /*updates*/,
+    const std::optional<ReduceKind>& /*combine*/,
+    Int /*axis*/,
+    Int /*span*/,
+    bool /*batched*/,
+    bool /*drops*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_scatter(
     const TensorType& input,
     const TensorType& indices,
     const TensorType& updates,
@@ -610,10 +761,17 @@ void verify_scatter(
     bool batched,
     bool drops,
     const TensorType& result) {
-  const TensorType inferred =
-      infer_scatter(input, indices, updates, combine, axis, span, batched, drops);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_scatter(
+      input,
+      indices,
+      updates,
+      combine,
+      axis,
+      span,
+      batched,
+      drops,
+      result,
+      infer_scatter(input, indices, updates, combine, axis, span, batched, drops));
 }
 
 TensorType infer_update_slice(
@@ -646,13 +804,21 @@ TensorType infer_update_slice(
 }
 
 void verify_update_slice(
+    const TensorType& /*input*/,
+    const TensorType& /*update*/,
+    const TensorType& /*starts*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_update_slice(
     const TensorType& input,
     const TensorType& update,
     const TensorType& starts,
     const TensorType& result) {
-  const TensorType inferred = infer_update_slice(input, update, starts);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_update_slice(input, update, starts, result, infer_update_slice(input, update, starts));
 }
 
 TensorType infer_matmul(
@@ -699,14 +865,14 @@ TensorType infer_matmul(
 }
 
 void verify_matmul(
-    const TensorType& a,
-    const TensorType& b,
-    const std::optional<TensorType>& bias,
+    const TensorType& /*a*/,
+    const TensorType& /*b*/,
+    const std::optional<TensorType>& /*bias*/,
     const std::vector<TensorType>& extras,
     const Chain& epilogue,
-    MathFidelity fidelity,
-    const TensorType& result) {
-  const TensorType inferred = infer_matmul(a, b, bias, extras, epilogue, fidelity);
+    MathFidelity /*fidelity*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDeviceTile);
 
@@ -719,6 +885,25 @@ void verify_matmul(
           [&](const TensorType& extra) { return broadcasts_to(extra.shape, result.shape); })) {
     throw spec::failure("every extra must broadcast to the result's shape {}", result.shape);
   }
+}
+
+void verify_matmul(
+    const TensorType& a,
+    const TensorType& b,
+    const std::optional<TensorType>& bias,
+    const std::vector<TensorType>& extras,
+    const Chain& epilogue,
+    MathFidelity fidelity,
+    const TensorType& result) {
+  verify_matmul(
+      a,
+      b,
+      bias,
+      extras,
+      epilogue,
+      fidelity,
+      result,
+      infer_matmul(a, b, bias, extras, epilogue, fidelity));
 }
 
 TensorType infer_expert_matmul(
@@ -763,8 +948,8 @@ TensorType infer_expert_matmul(
     throw spec::failure("there must be an expert, and each row must choose one");
   }
 
-  if (!spec::contains(
-          Ints{spec::at(indices.shape, 0), spec::prod(indices.shape)}, spec::at(a.shape, 0)) ||
+  if (!spec::is_among<Int>(
+          spec::at(a.shape, 0), {spec::at(indices.shape, 0), spec::prod(indices.shape)}) ||
       spec::at(a.shape, 1) != spec::at(b.shape, 1)) {
     throw spec::failure(
         "a must have {} or {} rows of {} values, but is {}",
@@ -792,6 +977,20 @@ TensorType infer_expert_matmul(
 }
 
 void verify_expert_matmul(
+    const TensorType& /*a*/,
+    const TensorType& /*b*/,
+    const TensorType& /*indices*/,
+    const std::optional<TensorType>& /*shares*/,
+    const std::optional<TensorType>& /*first*/,
+    const std::optional<Int>& /*experts*/,
+    MathFidelity /*fidelity*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDeviceTile);
+}
+
+void verify_expert_matmul(
     const TensorType& a,
     const TensorType& b,
     const TensorType& indices,
@@ -800,9 +999,16 @@ void verify_expert_matmul(
     const std::optional<Int>& experts,
     MathFidelity fidelity,
     const TensorType& result) {
-  const TensorType inferred = infer_expert_matmul(a, b, indices, shares, first, experts, fidelity);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDeviceTile);
+  verify_expert_matmul(
+      a,
+      b,
+      indices,
+      shares,
+      first,
+      experts,
+      fidelity,
+      result,
+      infer_expert_matmul(a, b, indices, shares, first, experts, fidelity));
 }
 
 TensorType infer_conv(
@@ -885,17 +1091,16 @@ TensorType infer_conv(
 }
 
 void verify_conv(
-    const TensorType& input,
-    const TensorType& weight,
-    const std::optional<TensorType>& bias,
+    const TensorType& /*input*/,
+    const TensorType& /*weight*/,
+    const std::optional<TensorType>& /*bias*/,
     const std::vector<TensorType>& extras,
-    const Window& window,
-    Int groups,
+    const Window& /*window*/,
+    Int /*groups*/,
     const Chain& epilogue,
-    MathFidelity fidelity,
-    const TensorType& result) {
-  const TensorType inferred =
-      infer_conv(input, weight, bias, extras, window, groups, epilogue, fidelity);
+    MathFidelity /*fidelity*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDeviceTile);
 
@@ -908,6 +1113,29 @@ void verify_conv(
           [&](const TensorType& extra) { return broadcasts_to(extra.shape, result.shape); })) {
     throw spec::failure("every extra must broadcast to the result's shape {}", result.shape);
   }
+}
+
+void verify_conv(
+    const TensorType& input,
+    const TensorType& weight,
+    const std::optional<TensorType>& bias,
+    const std::vector<TensorType>& extras,
+    const Window& window,
+    Int groups,
+    const Chain& epilogue,
+    MathFidelity fidelity,
+    const TensorType& result) {
+  verify_conv(
+      input,
+      weight,
+      bias,
+      extras,
+      window,
+      groups,
+      epilogue,
+      fidelity,
+      result,
+      infer_conv(input, weight, bias, extras, window, groups, epilogue, fidelity));
 }
 
 TensorType infer_quantised_matmul(
@@ -950,13 +1178,13 @@ TensorType infer_quantised_matmul(
 }
 
 void verify_quantised_matmul(
-    const TensorType& a,
-    const TensorType& b,
+    const TensorType& /*a*/,
+    const TensorType& /*b*/,
     const std::vector<TensorType>& extras,
-    const Chain& epilogue,
-    ElementType element,
-    const TensorType& result) {
-  const TensorType inferred = infer_quantised_matmul(a, b, extras, epilogue, element);
+    const Chain& /*epilogue*/,
+    ElementType /*element*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDeviceTile);
 
@@ -965,6 +1193,23 @@ void verify_quantised_matmul(
           [&](const TensorType& extra) { return broadcasts_to(extra.shape, result.shape); })) {
     throw spec::failure("every extra must broadcast to the result's shape {}", result.shape);
   }
+}
+
+void verify_quantised_matmul(
+    const TensorType& a,
+    const TensorType& b,
+    const std::vector<TensorType>& extras,
+    const Chain& epilogue,
+    ElementType element,
+    const TensorType& result) {
+  verify_quantised_matmul(
+      a,
+      b,
+      extras,
+      epilogue,
+      element,
+      result,
+      infer_quantised_matmul(a, b, extras, epilogue, element));
 }
 
 TensorType infer_quantised_conv(
@@ -1046,16 +1291,15 @@ TensorType infer_quantised_conv(
 }
 
 void verify_quantised_conv(
-    const TensorType& input,
-    const TensorType& weight,
+    const TensorType& /*input*/,
+    const TensorType& /*weight*/,
     const std::vector<TensorType>& extras,
-    const Window& window,
-    Int groups,
-    const Chain& epilogue,
-    ElementType element,
-    const TensorType& result) {
-  const TensorType inferred =
-      infer_quantised_conv(input, weight, extras, window, groups, epilogue, element);
+    const Window& /*window*/,
+    Int /*groups*/,
+    const Chain& /*epilogue*/,
+    ElementType /*element*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDeviceTile);
 
@@ -1064,6 +1308,27 @@ void verify_quantised_conv(
           [&](const TensorType& extra) { return broadcasts_to(extra.shape, result.shape); })) {
     throw spec::failure("every extra must broadcast to the result's shape {}", result.shape);
   }
+}
+
+void verify_quantised_conv(
+    const TensorType& input,
+    const TensorType& weight,
+    const std::vector<TensorType>& extras,
+    const Window& window,
+    Int groups,
+    const Chain& epilogue,
+    ElementType element,
+    const TensorType& result) {
+  verify_quantised_conv(
+      input,
+      weight,
+      extras,
+      window,
+      groups,
+      epilogue,
+      element,
+      result,
+      infer_quantised_conv(input, weight, extras, window, groups, epilogue, element));
 }
 
 TensorType infer_attention(
@@ -1127,7 +1392,7 @@ TensorType infer_attention(
     signature.bind_shape("one of head_masks", tensor.shape, {"...", "h", "m", "n"});
   }
 
-  if (spec::min(Ints{spec::at(key.shape, -2), spec::at(query.shape, -1), width}) < 1) {
+  if (std::min<Int>({spec::at(key.shape, -2), spec::at(query.shape, -1), width}) < 1) {
     throw spec::failure("attention needs at least one key, and one column in each head");
   }
 
@@ -1197,6 +1462,27 @@ TensorType infer_attention(
 }
 
 void verify_attention(
+    const TensorType& /*query*/,
+    const TensorType& /*key*/,
+    const TensorType& /*value*/,
+    const std::vector<TensorType>& /*masks*/,
+    const std::vector<TensorType>& /*key_masks*/,
+    const std::vector<TensorType>& /*query_masks*/,
+    const std::vector<TensorType>& /*head_masks*/,
+    Int /*width*/,
+    double /*scale*/,
+    const Chain& /*adjust*/,
+    NanGuard /*guard*/,
+    const std::optional<Heads>& /*heads*/,
+    const std::optional<Band>& /*band*/,
+    MathFidelity /*fidelity*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDeviceTile);
+}
+
+void verify_attention(
     const TensorType& query,
     const TensorType& key,
     const TensorType& value,
@@ -1212,7 +1498,22 @@ void verify_attention(
     const std::optional<Band>& band,
     MathFidelity fidelity,
     const TensorType& result) {
-  const TensorType inferred =
+  verify_attention(
+      query,
+      key,
+      value,
+      masks,
+      key_masks,
+      query_masks,
+      head_masks,
+      width,
+      scale,
+      adjust,
+      guard,
+      heads,
+      band,
+      fidelity,
+      result,
       infer_attention(
           query,
           key,
@@ -1227,9 +1528,7 @@ void verify_attention(
           guard,
           heads,
           band,
-          fidelity);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDeviceTile);
+          fidelity));
 }
 
 TensorType infer_cache_update(
@@ -1255,8 +1554,8 @@ TensorType infer_cache_update(
   signature.allow_elements("positions", positions.element, {ElementType::I32});
   signature.bind_shape("positions", positions.shape, {"s"});
 
-  if (spec::min(
-          Ints{
+  if (std::min<Int>(
+          {
               spec::at(cache.shape, -4),
               spec::at(cache.shape, -3),
               spec::at(cache.shape, -2),
@@ -1288,14 +1587,24 @@ TensorType infer_cache_update(
 }
 
 void verify_cache_update(
+    const TensorType& /*cache*/,
+    const TensorType& /*rows*/,
+    const TensorType& /*users*/,
+    const TensorType& /*positions*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDeviceTile);
+}
+
+void verify_cache_update(
     const TensorType& cache,
     const TensorType& rows,
     const TensorType& users,
     const TensorType& positions,
     const TensorType& result) {
-  const TensorType inferred = infer_cache_update(cache, rows, users, positions);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDeviceTile);
+  verify_cache_update(
+      cache, rows, users, positions, result, infer_cache_update(cache, rows, users, positions));
 }
 
 TensorType infer_cached_attention(
@@ -1333,8 +1642,8 @@ TensorType infer_cached_attention(
   signature.allow_elements("positions", positions.element, {ElementType::I32});
   signature.bind_shape("positions", positions.shape, {"s"});
 
-  if (spec::min(
-          Ints{
+  if (std::min<Int>(
+          {
               spec::at(keys.shape, -4),
               spec::at(keys.shape, -3),
               spec::at(keys.shape, -2),
@@ -1369,6 +1678,23 @@ TensorType infer_cached_attention(
 }
 
 void verify_cached_attention(
+    const TensorType& /*query*/,
+    const TensorType& /*keys*/,
+    const TensorType& /*values*/,
+    const TensorType& /*users*/,
+    const TensorType& /*positions*/,
+    double /*scale*/,
+    double /*soft_cap*/,
+    Int /*window*/,
+    MathFidelity /*fidelity*/,
+    Int /*assumed_position*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDeviceTile);
+}
+
+void verify_cached_attention(
     const TensorType& query,
     const TensorType& keys,
     const TensorType& values,
@@ -1380,7 +1706,18 @@ void verify_cached_attention(
     MathFidelity fidelity,
     Int assumed_position,
     const TensorType& result) {
-  const TensorType inferred =
+  verify_cached_attention(
+      query,
+      keys,
+      values,
+      users,
+      positions,
+      scale,
+      soft_cap,
+      window,
+      fidelity,
+      assumed_position,
+      result,
       infer_cached_attention(
           query,
           keys,
@@ -1391,9 +1728,7 @@ void verify_cached_attention(
           soft_cap,
           window,
           fidelity,
-          assumed_position);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDeviceTile);
+          assumed_position));
 }
 
 TensorType infer_rotary(
@@ -1428,13 +1763,21 @@ TensorType infer_rotary(
 }
 
 void verify_rotary(
+    const TensorType& /*input*/,
+    const TensorType& /*cosines*/,
+    const TensorType& /*sines*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_rotary(
     const TensorType& input,
     const TensorType& cosines,
     const TensorType& sines,
     const TensorType& result) {
-  const TensorType inferred = infer_rotary(input, cosines, sines);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_rotary(input, cosines, sines, result, infer_rotary(input, cosines, sines));
 }
 
 TensorType infer_pool(const TensorType& input, ReduceKind kind, const Window& window) {
@@ -1465,10 +1808,18 @@ TensorType infer_pool(const TensorType& input, ReduceKind kind, const Window& wi
 }
 
 void verify_pool(
-    const TensorType& input, ReduceKind kind, const Window& window, const TensorType& result) {
-  const TensorType inferred = infer_pool(input, kind, window);
+    const TensorType& /*input*/,
+    ReduceKind /*kind*/,
+    const Window& /*window*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_pool(
+    const TensorType& input, ReduceKind kind, const Window& window, const TensorType& result) {
+  verify_pool(input, kind, window, result, infer_pool(input, kind, window));
 }
 
 TensorType infer_reduce(const TensorType& input, ReduceKind kind, Int axis) {
@@ -1488,10 +1839,18 @@ TensorType infer_reduce(const TensorType& input, ReduceKind kind, Int axis) {
       .shape = spec::checked_shape(with_size(input.shape, axis, 1)), .element = input.element};
 }
 
-void verify_reduce(const TensorType& input, ReduceKind kind, Int axis, const TensorType& result) {
-  const TensorType inferred = infer_reduce(input, kind, axis);
+void verify_reduce(
+    const TensorType& /*input*/,
+    ReduceKind /*kind*/,
+    Int /*axis*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_reduce(const TensorType& input, ReduceKind kind, Int axis, const TensorType& result) {
+  verify_reduce(input, kind, axis, result, infer_reduce(input, kind, axis));
 }
 
 TensorType infer_arg_reduce(const TensorType& input, ReduceKind kind, Int axis, bool /*last*/) {
@@ -1507,7 +1866,7 @@ TensorType infer_arg_reduce(const TensorType& input, ReduceKind kind, Int axis, 
     throw spec::failure("axis {} is not a dimension of {}", axis, input.shape);
   }
 
-  if (!spec::contains(std::vector<ReduceKind>{ReduceKind::Max, ReduceKind::Min}, kind)) {
+  if (!spec::is_among<ReduceKind>(kind, {ReduceKind::Max, ReduceKind::Min})) {
     throw spec::failure("a {} stands at no index; use max or min", kind);
   }
 
@@ -1520,10 +1879,19 @@ TensorType infer_arg_reduce(const TensorType& input, ReduceKind kind, Int axis, 
 }
 
 void verify_arg_reduce(
-    const TensorType& input, ReduceKind kind, Int axis, bool last, const TensorType& result) {
-  const TensorType inferred = infer_arg_reduce(input, kind, axis, last);
+    const TensorType& /*input*/,
+    ReduceKind /*kind*/,
+    Int /*axis*/,
+    bool /*last*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_arg_reduce(
+    const TensorType& input, ReduceKind kind, Int axis, bool last, const TensorType& result) {
+  verify_arg_reduce(input, kind, axis, last, result, infer_arg_reduce(input, kind, axis, last));
 }
 
 TensorType infer_arg_keys(
@@ -1556,7 +1924,7 @@ TensorType infer_arg_keys(
     throw spec::failure("axis {} is not a dimension of {}", axis, input.shape);
   }
 
-  if (!spec::contains(std::vector<ReduceKind>{ReduceKind::Max, ReduceKind::Min}, kind)) {
+  if (!spec::is_among<ReduceKind>(kind, {ReduceKind::Max, ReduceKind::Min})) {
     throw spec::failure("a {} stands at no index; use max or min", kind);
   }
 
@@ -1582,15 +1950,26 @@ TensorType infer_arg_keys(
 }
 
 void verify_arg_keys(
+    const TensorType& /*input*/,
+    ReduceKind /*kind*/,
+    Int /*axis*/,
+    bool /*last*/,
+    const std::optional<Int>& /*span*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_arg_keys(
     const TensorType& input,
     ReduceKind kind,
     Int axis,
     bool last,
     const std::optional<Int>& span,
     const TensorType& result) {
-  const TensorType inferred = infer_arg_keys(input, kind, axis, last, span);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_arg_keys(
+      input, kind, axis, last, span, result, infer_arg_keys(input, kind, axis, last, span));
 }
 
 TensorType infer_scan(const TensorType& input, ReduceKind kind) {
@@ -1612,10 +1991,17 @@ TensorType infer_scan(const TensorType& input, ReduceKind kind) {
       .element = input.element};
 }
 
-void verify_scan(const TensorType& input, ReduceKind kind, const TensorType& result) {
-  const TensorType inferred = infer_scan(input, kind);
+void verify_scan(
+    const TensorType& /*input*/,
+    ReduceKind /*kind*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_scan(const TensorType& input, ReduceKind kind, const TensorType& result) {
+  verify_scan(input, kind, result, infer_scan(input, kind));
 }
 
 TopKTypes infer_top_k(const TensorType& input, Int k, bool /*largest*/) {
@@ -1640,16 +2026,25 @@ TopKTypes infer_top_k(const TensorType& input, Int k, bool /*largest*/) {
 }
 
 void verify_top_k(
+    const TensorType& /*input*/,
+    Int /*k*/,
+    bool /*largest*/,
+    const TensorType& values,
+    const TensorType& indices,
+    const TopKTypes& inferred) {
+  spec::expect_type("values", values, inferred.values);
+  check_layout("values", values, OperandConstraint::AnyDevice);
+  spec::expect_type("indices", indices, inferred.indices);
+  check_layout("indices", indices, OperandConstraint::AnyDevice);
+}
+
+void verify_top_k(
     const TensorType& input,
     Int k,
     bool largest,
     const TensorType& values,
     const TensorType& indices) {
-  const TopKTypes inferred = infer_top_k(input, k, largest);
-  spec::expect_type("values", values, inferred.values);
-  check_layout("values", values, OperandConstraint::AnyDevice);
-  spec::expect_type("indices", indices, inferred.indices);
-  check_layout("indices", indices, OperandConstraint::AnyDevice);
+  verify_top_k(input, k, largest, values, indices, infer_top_k(input, k, largest));
 }
 
 TensorType infer_softmax(const TensorType& input) {
@@ -1665,10 +2060,14 @@ TensorType infer_softmax(const TensorType& input) {
       .element = input.element};
 }
 
-void verify_softmax(const TensorType& input, const TensorType& result) {
-  const TensorType inferred = infer_softmax(input);
+void verify_softmax(
+    const TensorType& /*input*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_softmax(const TensorType& input, const TensorType& result) {
+  verify_softmax(input, result, infer_softmax(input));
 }
 
 TensorType infer_layer_norm(
@@ -1703,14 +2102,24 @@ TensorType infer_layer_norm(
 }
 
 void verify_layer_norm(
+    const TensorType& /*input*/,
+    const std::optional<TensorType>& /*scale*/,
+    const std::optional<TensorType>& /*bias*/,
+    double /*epsilon*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_layer_norm(
     const TensorType& input,
     const std::optional<TensorType>& scale,
     const std::optional<TensorType>& bias,
     double epsilon,
     const TensorType& result) {
-  const TensorType inferred = infer_layer_norm(input, scale, bias, epsilon);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_layer_norm(
+      input, scale, bias, epsilon, result, infer_layer_norm(input, scale, bias, epsilon));
 }
 
 TensorType infer_rms_norm(
@@ -1745,14 +2154,23 @@ TensorType infer_rms_norm(
 }
 
 void verify_rms_norm(
+    const TensorType& /*input*/,
+    const std::optional<TensorType>& /*scale*/,
+    const std::optional<TensorType>& /*bias*/,
+    double /*epsilon*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_rms_norm(
     const TensorType& input,
     const std::optional<TensorType>& scale,
     const std::optional<TensorType>& bias,
     double epsilon,
     const TensorType& result) {
-  const TensorType inferred = infer_rms_norm(input, scale, bias, epsilon);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_rms_norm(input, scale, bias, epsilon, result, infer_rms_norm(input, scale, bias, epsilon));
 }
 
 TensorType infer_sharding_hint(
@@ -1778,14 +2196,24 @@ TensorType infer_sharding_hint(
 }
 
 void verify_sharding_hint(
+    const TensorType& /*input*/,
+    const Ints& /*mesh*/,
+    const Ints& /*dims*/,
+    const Ints& /*open*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_type(result);
+}
+
+void verify_sharding_hint(
     const TensorType& input,
     const Ints& mesh,
     const Ints& dims,
     const Ints& open,
     const TensorType& result) {
-  const TensorType inferred = infer_sharding_hint(input, mesh, dims, open);
-  spec::expect_type("result", result, inferred);
-  check_type(result);
+  verify_sharding_hint(
+      input, mesh, dims, open, result, infer_sharding_hint(input, mesh, dims, open));
 }
 
 TensorType infer_mesh_shard(
@@ -1847,12 +2275,12 @@ TensorType infer_mesh_shard(
 }
 
 void verify_mesh_shard(
-    const TensorType& input,
+    const TensorType& /*input*/,
     MeshShardDirection direction,
-    const ChipGroups& groups,
-    const Ints& dims,
-    const TensorType& result) {
-  const TensorType inferred = infer_mesh_shard(input, direction, groups, dims);
+    const ChipGroups& /*groups*/,
+    const Ints& /*dims*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice | OperandConstraint::Host);
 
@@ -1863,16 +2291,30 @@ void verify_mesh_shard(
   }
 }
 
+void verify_mesh_shard(
+    const TensorType& input,
+    MeshShardDirection direction,
+    const ChipGroups& groups,
+    const Ints& dims,
+    const TensorType& result) {
+  verify_mesh_shard(
+      input, direction, groups, dims, result, infer_mesh_shard(input, direction, groups, dims));
+}
+
 TensorType infer_chip_index(const ChipGroups& groups) {
   verify(groups);
 
   return TensorType{.shape = Ints{}, .element = ElementType::I32};
 }
 
-void verify_chip_index(const ChipGroups& groups, const TensorType& result) {
-  const TensorType inferred = infer_chip_index(groups);
+void verify_chip_index(
+    const ChipGroups& /*groups*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_chip_index(const ChipGroups& groups, const TensorType& result) {
+  verify_chip_index(groups, result, infer_chip_index(groups));
 }
 
 TensorType infer_all_gather(
@@ -1899,14 +2341,24 @@ TensorType infer_all_gather(
 }
 
 void verify_all_gather(
+    const TensorType& /*input*/,
+    Int /*axis*/,
+    const ChipGroups& /*groups*/,
+    const Routing& /*routing*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_all_gather(
     const TensorType& input,
     Int axis,
     const ChipGroups& groups,
     const Routing& routing,
     const TensorType& result) {
-  const TensorType inferred = infer_all_gather(input, axis, groups, routing);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_all_gather(
+      input, axis, groups, routing, result, infer_all_gather(input, axis, groups, routing));
 }
 
 TensorType infer_reduce_scatter(
@@ -1948,15 +2400,32 @@ TensorType infer_reduce_scatter(
 }
 
 void verify_reduce_scatter(
+    const TensorType& /*input*/,
+    ReduceKind /*kind*/,
+    Int /*axis*/,
+    const ChipGroups& /*groups*/,
+    const Routing& /*routing*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_reduce_scatter(
     const TensorType& input,
     ReduceKind kind,
     Int axis,
     const ChipGroups& groups,
     const Routing& routing,
     const TensorType& result) {
-  const TensorType inferred = infer_reduce_scatter(input, kind, axis, groups, routing);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_reduce_scatter(
+      input,
+      kind,
+      axis,
+      groups,
+      routing,
+      result,
+      infer_reduce_scatter(input, kind, axis, groups, routing));
 }
 
 TensorType infer_all_reduce(
@@ -1978,14 +2447,24 @@ TensorType infer_all_reduce(
 }
 
 void verify_all_reduce(
+    const TensorType& /*input*/,
+    ReduceKind /*kind*/,
+    const ChipGroups& /*groups*/,
+    const Routing& /*routing*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_all_reduce(
     const TensorType& input,
     ReduceKind kind,
     const ChipGroups& groups,
     const Routing& routing,
     const TensorType& result) {
-  const TensorType inferred = infer_all_reduce(input, kind, groups, routing);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_all_reduce(
+      input, kind, groups, routing, result, infer_all_reduce(input, kind, groups, routing));
 }
 
 TensorType infer_all_to_all(
@@ -2032,15 +2511,32 @@ TensorType infer_all_to_all(
 }
 
 void verify_all_to_all(
+    const TensorType& /*input*/,
+    Int /*split_axis*/,
+    Int /*concat_axis*/,
+    const ChipGroups& /*groups*/,
+    const Routing& /*routing*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_all_to_all(
     const TensorType& input,
     Int split_axis,
     Int concat_axis,
     const ChipGroups& groups,
     const Routing& routing,
     const TensorType& result) {
-  const TensorType inferred = infer_all_to_all(input, split_axis, concat_axis, groups, routing);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_all_to_all(
+      input,
+      split_axis,
+      concat_axis,
+      groups,
+      routing,
+      result,
+      infer_all_to_all(input, split_axis, concat_axis, groups, routing));
 }
 
 TensorType infer_collective_permute(
@@ -2082,15 +2578,32 @@ TensorType infer_collective_permute(
 }
 
 void verify_collective_permute(
+    const TensorType& /*input*/,
+    const Ints& /*sources*/,
+    const Ints& /*targets*/,
+    const ChipGroups& /*groups*/,
+    const Routing& /*routing*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_collective_permute(
     const TensorType& input,
     const Ints& sources,
     const Ints& targets,
     const ChipGroups& groups,
     const Routing& routing,
     const TensorType& result) {
-  const TensorType inferred = infer_collective_permute(input, sources, targets, groups, routing);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_collective_permute(
+      input,
+      sources,
+      targets,
+      groups,
+      routing,
+      result,
+      infer_collective_permute(input, sources, targets, groups, routing));
 }
 
 TensorType infer_collective_broadcast(
@@ -2111,14 +2624,29 @@ TensorType infer_collective_broadcast(
 }
 
 void verify_collective_broadcast(
+    const TensorType& /*input*/,
+    Int /*source*/,
+    const ChipGroups& /*groups*/,
+    const Routing& /*routing*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_collective_broadcast(
     const TensorType& input,
     Int source,
     const ChipGroups& groups,
     const Routing& routing,
     const TensorType& result) {
-  const TensorType inferred = infer_collective_broadcast(input, source, groups, routing);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_collective_broadcast(
+      input,
+      source,
+      groups,
+      routing,
+      result,
+      infer_collective_broadcast(input, source, groups, routing));
 }
 
 TensorType infer_cast(const TensorType& input, ElementType element) {
@@ -2132,10 +2660,17 @@ TensorType infer_cast(const TensorType& input, ElementType element) {
   return TensorType{.shape = signature.batch(), .element = element};
 }
 
-void verify_cast(const TensorType& input, ElementType element, const TensorType& result) {
-  const TensorType inferred = infer_cast(input, element);
+void verify_cast(
+    const TensorType& /*input*/,
+    ElementType /*element*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_cast(const TensorType& input, ElementType element, const TensorType& result) {
+  verify_cast(input, element, result, infer_cast(input, element));
 }
 
 TensorType infer_bitcast(const TensorType& input, ElementType element) {
@@ -2154,10 +2689,17 @@ TensorType infer_bitcast(const TensorType& input, ElementType element) {
   return TensorType{.shape = signature.batch(), .element = element};
 }
 
-void verify_bitcast(const TensorType& input, ElementType element, const TensorType& result) {
-  const TensorType inferred = infer_bitcast(input, element);
+void verify_bitcast(
+    const TensorType& /*input*/,
+    ElementType /*element*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_bitcast(const TensorType& input, ElementType element, const TensorType& result) {
+  verify_bitcast(input, element, result, infer_bitcast(input, element));
 }
 
 TensorType infer_fused(
@@ -2180,13 +2722,21 @@ TensorType infer_fused(
 }
 
 void verify_fused(
+    const std::vector<TensorType>& /*inputs*/,
+    const Chain& /*chain*/,
+    ElementType /*element*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_fused(
     const std::vector<TensorType>& inputs,
     const Chain& chain,
     ElementType element,
     const TensorType& result) {
-  const TensorType inferred = infer_fused(inputs, chain, element);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_fused(inputs, chain, element, result, infer_fused(inputs, chain, element));
 }
 
 TensorType infer_where(const TensorType& condition, const TensorType& x, const TensorType& y) {
@@ -2208,13 +2758,21 @@ TensorType infer_where(const TensorType& condition, const TensorType& x, const T
 }
 
 void verify_where(
+    const TensorType& /*condition*/,
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
+  spec::expect_type("result", result, inferred);
+  check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_where(
     const TensorType& condition,
     const TensorType& x,
     const TensorType& y,
     const TensorType& result) {
-  const TensorType inferred = infer_where(condition, x, y);
-  spec::expect_type("result", result, inferred);
-  check_layout("result", result, OperandConstraint::AnyDevice);
+  verify_where(condition, x, y, result, infer_where(condition, x, y));
 }
 
 TensorType infer_neg(const TensorType& x) {
@@ -2228,10 +2786,13 @@ TensorType infer_neg(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_neg(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_neg(x);
+void verify_neg(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_neg(const TensorType& x, const TensorType& result) {
+  verify_neg(x, result, infer_neg(x));
 }
 
 TensorType infer_abs(const TensorType& x) {
@@ -2245,10 +2806,13 @@ TensorType infer_abs(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_abs(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_abs(x);
+void verify_abs(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_abs(const TensorType& x, const TensorType& result) {
+  verify_abs(x, result, infer_abs(x));
 }
 
 TensorType infer_sign(const TensorType& x) {
@@ -2262,10 +2826,13 @@ TensorType infer_sign(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_sign(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_sign(x);
+void verify_sign(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_sign(const TensorType& x, const TensorType& result) {
+  verify_sign(x, result, infer_sign(x));
 }
 
 TensorType infer_relu(const TensorType& x) {
@@ -2279,10 +2846,13 @@ TensorType infer_relu(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_relu(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_relu(x);
+void verify_relu(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_relu(const TensorType& x, const TensorType& result) {
+  verify_relu(x, result, infer_relu(x));
 }
 
 TensorType infer_floor(const TensorType& x) {
@@ -2296,10 +2866,13 @@ TensorType infer_floor(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_floor(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_floor(x);
+void verify_floor(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_floor(const TensorType& x, const TensorType& result) {
+  verify_floor(x, result, infer_floor(x));
 }
 
 TensorType infer_ceil(const TensorType& x) {
@@ -2313,10 +2886,13 @@ TensorType infer_ceil(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_ceil(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_ceil(x);
+void verify_ceil(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_ceil(const TensorType& x, const TensorType& result) {
+  verify_ceil(x, result, infer_ceil(x));
 }
 
 TensorType infer_round(const TensorType& x) {
@@ -2330,10 +2906,13 @@ TensorType infer_round(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_round(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_round(x);
+void verify_round(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_round(const TensorType& x, const TensorType& result) {
+  verify_round(x, result, infer_round(x));
 }
 
 TensorType infer_reciprocal(const TensorType& x) {
@@ -2347,10 +2926,14 @@ TensorType infer_reciprocal(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_reciprocal(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_reciprocal(x);
+void verify_reciprocal(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_reciprocal(const TensorType& x, const TensorType& result) {
+  verify_reciprocal(x, result, infer_reciprocal(x));
 }
 
 TensorType infer_sqrt(const TensorType& x) {
@@ -2364,10 +2947,13 @@ TensorType infer_sqrt(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_sqrt(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_sqrt(x);
+void verify_sqrt(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_sqrt(const TensorType& x, const TensorType& result) {
+  verify_sqrt(x, result, infer_sqrt(x));
 }
 
 TensorType infer_rsqrt(const TensorType& x) {
@@ -2381,10 +2967,13 @@ TensorType infer_rsqrt(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_rsqrt(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_rsqrt(x);
+void verify_rsqrt(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_rsqrt(const TensorType& x, const TensorType& result) {
+  verify_rsqrt(x, result, infer_rsqrt(x));
 }
 
 TensorType infer_exp(const TensorType& x) {
@@ -2398,10 +2987,13 @@ TensorType infer_exp(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_exp(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_exp(x);
+void verify_exp(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_exp(const TensorType& x, const TensorType& result) {
+  verify_exp(x, result, infer_exp(x));
 }
 
 TensorType infer_expm1(const TensorType& x) {
@@ -2415,10 +3007,13 @@ TensorType infer_expm1(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_expm1(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_expm1(x);
+void verify_expm1(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_expm1(const TensorType& x, const TensorType& result) {
+  verify_expm1(x, result, infer_expm1(x));
 }
 
 TensorType infer_log(const TensorType& x) {
@@ -2432,10 +3027,13 @@ TensorType infer_log(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_log(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_log(x);
+void verify_log(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_log(const TensorType& x, const TensorType& result) {
+  verify_log(x, result, infer_log(x));
 }
 
 TensorType infer_log1p(const TensorType& x) {
@@ -2449,10 +3047,13 @@ TensorType infer_log1p(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_log1p(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_log1p(x);
+void verify_log1p(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_log1p(const TensorType& x, const TensorType& result) {
+  verify_log1p(x, result, infer_log1p(x));
 }
 
 TensorType infer_erf(const TensorType& x) {
@@ -2466,10 +3067,13 @@ TensorType infer_erf(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_erf(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_erf(x);
+void verify_erf(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_erf(const TensorType& x, const TensorType& result) {
+  verify_erf(x, result, infer_erf(x));
 }
 
 TensorType infer_sin(const TensorType& x) {
@@ -2483,10 +3087,13 @@ TensorType infer_sin(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_sin(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_sin(x);
+void verify_sin(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_sin(const TensorType& x, const TensorType& result) {
+  verify_sin(x, result, infer_sin(x));
 }
 
 TensorType infer_cos(const TensorType& x) {
@@ -2500,10 +3107,13 @@ TensorType infer_cos(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_cos(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_cos(x);
+void verify_cos(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_cos(const TensorType& x, const TensorType& result) {
+  verify_cos(x, result, infer_cos(x));
 }
 
 TensorType infer_tan(const TensorType& x) {
@@ -2517,10 +3127,13 @@ TensorType infer_tan(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_tan(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_tan(x);
+void verify_tan(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_tan(const TensorType& x, const TensorType& result) {
+  verify_tan(x, result, infer_tan(x));
 }
 
 TensorType infer_asin(const TensorType& x) {
@@ -2534,10 +3147,13 @@ TensorType infer_asin(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_asin(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_asin(x);
+void verify_asin(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_asin(const TensorType& x, const TensorType& result) {
+  verify_asin(x, result, infer_asin(x));
 }
 
 TensorType infer_acos(const TensorType& x) {
@@ -2551,10 +3167,13 @@ TensorType infer_acos(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_acos(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_acos(x);
+void verify_acos(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_acos(const TensorType& x, const TensorType& result) {
+  verify_acos(x, result, infer_acos(x));
 }
 
 TensorType infer_atan(const TensorType& x) {
@@ -2568,10 +3187,13 @@ TensorType infer_atan(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_atan(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_atan(x);
+void verify_atan(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_atan(const TensorType& x, const TensorType& result) {
+  verify_atan(x, result, infer_atan(x));
 }
 
 TensorType infer_sinh(const TensorType& x) {
@@ -2585,10 +3207,13 @@ TensorType infer_sinh(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_sinh(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_sinh(x);
+void verify_sinh(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_sinh(const TensorType& x, const TensorType& result) {
+  verify_sinh(x, result, infer_sinh(x));
 }
 
 TensorType infer_cosh(const TensorType& x) {
@@ -2602,10 +3227,13 @@ TensorType infer_cosh(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_cosh(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_cosh(x);
+void verify_cosh(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_cosh(const TensorType& x, const TensorType& result) {
+  verify_cosh(x, result, infer_cosh(x));
 }
 
 TensorType infer_tanh(const TensorType& x) {
@@ -2619,10 +3247,13 @@ TensorType infer_tanh(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_tanh(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_tanh(x);
+void verify_tanh(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_tanh(const TensorType& x, const TensorType& result) {
+  verify_tanh(x, result, infer_tanh(x));
 }
 
 TensorType infer_asinh(const TensorType& x) {
@@ -2636,10 +3267,13 @@ TensorType infer_asinh(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_asinh(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_asinh(x);
+void verify_asinh(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_asinh(const TensorType& x, const TensorType& result) {
+  verify_asinh(x, result, infer_asinh(x));
 }
 
 TensorType infer_acosh(const TensorType& x) {
@@ -2653,10 +3287,13 @@ TensorType infer_acosh(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_acosh(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_acosh(x);
+void verify_acosh(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_acosh(const TensorType& x, const TensorType& result) {
+  verify_acosh(x, result, infer_acosh(x));
 }
 
 TensorType infer_atanh(const TensorType& x) {
@@ -2670,10 +3307,13 @@ TensorType infer_atanh(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_atanh(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_atanh(x);
+void verify_atanh(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_atanh(const TensorType& x, const TensorType& result) {
+  verify_atanh(x, result, infer_atanh(x));
 }
 
 TensorType infer_sigmoid(const TensorType& x) {
@@ -2687,10 +3327,13 @@ TensorType infer_sigmoid(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_sigmoid(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_sigmoid(x);
+void verify_sigmoid(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_sigmoid(const TensorType& x, const TensorType& result) {
+  verify_sigmoid(x, result, infer_sigmoid(x));
 }
 
 TensorType infer_silu(const TensorType& x) {
@@ -2704,10 +3347,13 @@ TensorType infer_silu(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_silu(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_silu(x);
+void verify_silu(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_silu(const TensorType& x, const TensorType& result) {
+  verify_silu(x, result, infer_silu(x));
 }
 
 TensorType infer_softplus(const TensorType& x) {
@@ -2721,10 +3367,14 @@ TensorType infer_softplus(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_softplus(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_softplus(x);
+void verify_softplus(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_softplus(const TensorType& x, const TensorType& result) {
+  verify_softplus(x, result, infer_softplus(x));
 }
 
 TensorType infer_gelu(const TensorType& x) {
@@ -2738,10 +3388,13 @@ TensorType infer_gelu(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_gelu(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_gelu(x);
+void verify_gelu(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_gelu(const TensorType& x, const TensorType& result) {
+  verify_gelu(x, result, infer_gelu(x));
 }
 
 TensorType infer_gelu_tanh(const TensorType& x) {
@@ -2755,10 +3408,14 @@ TensorType infer_gelu_tanh(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_gelu_tanh(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_gelu_tanh(x);
+void verify_gelu_tanh(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_gelu_tanh(const TensorType& x, const TensorType& result) {
+  verify_gelu_tanh(x, result, infer_gelu_tanh(x));
 }
 
 TensorType infer_add(const TensorType& x, const TensorType& y) {
@@ -2777,10 +3434,17 @@ TensorType infer_add(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_add(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_add(x, y);
+void verify_add(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_add(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_add(x, y, result, infer_add(x, y));
 }
 
 TensorType infer_sub(const TensorType& x, const TensorType& y) {
@@ -2799,10 +3463,17 @@ TensorType infer_sub(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_sub(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_sub(x, y);
+void verify_sub(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_sub(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_sub(x, y, result, infer_sub(x, y));
 }
 
 TensorType infer_mul(const TensorType& x, const TensorType& y) {
@@ -2821,10 +3492,17 @@ TensorType infer_mul(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_mul(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_mul(x, y);
+void verify_mul(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_mul(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_mul(x, y, result, infer_mul(x, y));
 }
 
 TensorType infer_div(const TensorType& x, const TensorType& y) {
@@ -2843,10 +3521,17 @@ TensorType infer_div(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_div(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_div(x, y);
+void verify_div(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_div(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_div(x, y, result, infer_div(x, y));
 }
 
 TensorType infer_remainder(const TensorType& x, const TensorType& y) {
@@ -2865,10 +3550,17 @@ TensorType infer_remainder(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_remainder(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_remainder(x, y);
+void verify_remainder(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_remainder(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_remainder(x, y, result, infer_remainder(x, y));
 }
 
 TensorType infer_modulo(const TensorType& x, const TensorType& y) {
@@ -2887,10 +3579,17 @@ TensorType infer_modulo(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_modulo(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_modulo(x, y);
+void verify_modulo(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_modulo(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_modulo(x, y, result, infer_modulo(x, y));
 }
 
 TensorType infer_pow(const TensorType& x, const TensorType& y) {
@@ -2909,10 +3608,17 @@ TensorType infer_pow(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_pow(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_pow(x, y);
+void verify_pow(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_pow(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_pow(x, y, result, infer_pow(x, y));
 }
 
 TensorType infer_maximum(const TensorType& x, const TensorType& y) {
@@ -2931,10 +3637,17 @@ TensorType infer_maximum(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_maximum(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_maximum(x, y);
+void verify_maximum(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_maximum(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_maximum(x, y, result, infer_maximum(x, y));
 }
 
 TensorType infer_minimum(const TensorType& x, const TensorType& y) {
@@ -2953,10 +3666,17 @@ TensorType infer_minimum(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_minimum(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_minimum(x, y);
+void verify_minimum(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_minimum(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_minimum(x, y, result, infer_minimum(x, y));
 }
 
 TensorType infer_atan2(const TensorType& x, const TensorType& y) {
@@ -2975,10 +3695,17 @@ TensorType infer_atan2(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_atan2(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_atan2(x, y);
+void verify_atan2(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_atan2(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_atan2(x, y, result, infer_atan2(x, y));
 }
 
 TensorType infer_equal(const TensorType& x, const TensorType& y) {
@@ -2995,10 +3722,17 @@ TensorType infer_equal(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = ElementType::Bool};
 }
 
-void verify_equal(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_equal(x, y);
+void verify_equal(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_equal(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_equal(x, y, result, infer_equal(x, y));
 }
 
 TensorType infer_not_equal(const TensorType& x, const TensorType& y) {
@@ -3015,10 +3749,17 @@ TensorType infer_not_equal(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = ElementType::Bool};
 }
 
-void verify_not_equal(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_not_equal(x, y);
+void verify_not_equal(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_not_equal(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_not_equal(x, y, result, infer_not_equal(x, y));
 }
 
 TensorType infer_less(const TensorType& x, const TensorType& y) {
@@ -3035,10 +3776,17 @@ TensorType infer_less(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = ElementType::Bool};
 }
 
-void verify_less(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_less(x, y);
+void verify_less(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_less(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_less(x, y, result, infer_less(x, y));
 }
 
 TensorType infer_less_equal(const TensorType& x, const TensorType& y) {
@@ -3055,10 +3803,17 @@ TensorType infer_less_equal(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = ElementType::Bool};
 }
 
-void verify_less_equal(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_less_equal(x, y);
+void verify_less_equal(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_less_equal(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_less_equal(x, y, result, infer_less_equal(x, y));
 }
 
 TensorType infer_logical_not(const TensorType& x) {
@@ -3072,10 +3827,14 @@ TensorType infer_logical_not(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_logical_not(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_logical_not(x);
+void verify_logical_not(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_logical_not(const TensorType& x, const TensorType& result) {
+  verify_logical_not(x, result, infer_logical_not(x));
 }
 
 TensorType infer_logical_and(const TensorType& x, const TensorType& y) {
@@ -3094,10 +3853,17 @@ TensorType infer_logical_and(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_logical_and(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_logical_and(x, y);
+void verify_logical_and(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_logical_and(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_logical_and(x, y, result, infer_logical_and(x, y));
 }
 
 TensorType infer_logical_or(const TensorType& x, const TensorType& y) {
@@ -3116,10 +3882,17 @@ TensorType infer_logical_or(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_logical_or(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_logical_or(x, y);
+void verify_logical_or(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_logical_or(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_logical_or(x, y, result, infer_logical_or(x, y));
 }
 
 TensorType infer_bitwise_not(const TensorType& x) {
@@ -3133,10 +3906,14 @@ TensorType infer_bitwise_not(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_bitwise_not(const TensorType& x, const TensorType& result) {
-  const TensorType inferred = infer_bitwise_not(x);
+void verify_bitwise_not(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_bitwise_not(const TensorType& x, const TensorType& result) {
+  verify_bitwise_not(x, result, infer_bitwise_not(x));
 }
 
 TensorType infer_bitwise_and(const TensorType& x, const TensorType& y) {
@@ -3155,10 +3932,17 @@ TensorType infer_bitwise_and(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_bitwise_and(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_bitwise_and(x, y);
+void verify_bitwise_and(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_bitwise_and(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_bitwise_and(x, y, result, infer_bitwise_and(x, y));
 }
 
 TensorType infer_bitwise_or(const TensorType& x, const TensorType& y) {
@@ -3177,10 +3961,17 @@ TensorType infer_bitwise_or(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_bitwise_or(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_bitwise_or(x, y);
+void verify_bitwise_or(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_bitwise_or(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_bitwise_or(x, y, result, infer_bitwise_or(x, y));
 }
 
 TensorType infer_bitwise_xor(const TensorType& x, const TensorType& y) {
@@ -3199,10 +3990,17 @@ TensorType infer_bitwise_xor(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_bitwise_xor(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_bitwise_xor(x, y);
+void verify_bitwise_xor(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_bitwise_xor(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_bitwise_xor(x, y, result, infer_bitwise_xor(x, y));
 }
 
 TensorType infer_shift_left(const TensorType& x, const TensorType& y) {
@@ -3221,10 +4019,17 @@ TensorType infer_shift_left(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_shift_left(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_shift_left(x, y);
+void verify_shift_left(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_shift_left(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_shift_left(x, y, result, infer_shift_left(x, y));
 }
 
 TensorType infer_shift_right(const TensorType& x, const TensorType& y) {
@@ -3243,10 +4048,17 @@ TensorType infer_shift_right(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_shift_right(const TensorType& x, const TensorType& y, const TensorType& result) {
-  const TensorType inferred = infer_shift_right(x, y);
+void verify_shift_right(
+    const TensorType& /*x*/,
+    const TensorType& /*y*/,
+    const TensorType& result,
+    const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
+}
+
+void verify_shift_right(const TensorType& x, const TensorType& y, const TensorType& result) {
+  verify_shift_right(x, y, result, infer_shift_right(x, y));
 }
 
 }  // namespace meshc

@@ -16,6 +16,13 @@ void verify_constant(
     ElementType element,
     const std::vector<double>& reals,
     const Ints& integers,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_constant(
+    const Ints& shape,
+    ElementType element,
+    const std::vector<double>& reals,
+    const Ints& integers,
     const TensorType& result);
 
 TensorType infer_parameter(
@@ -25,18 +32,35 @@ void verify_parameter(
     ElementType element,
     const std::string& file,
     Int offset,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_parameter(
+    const Ints& shape,
+    ElementType element,
+    const std::string& file,
+    Int offset,
     const TensorType& result);
 
 TensorType infer_weight(const TensorType& recipe);
+void verify_weight(const TensorType& recipe, const TensorType& result, const TensorType& inferred);
 void verify_weight(const TensorType& recipe, const TensorType& result);
 
 TensorType infer_to_layout(const TensorType& input);
+void verify_to_layout(
+    const TensorType& input, const TensorType& result, const TensorType& inferred);
 void verify_to_layout(const TensorType& input, const TensorType& result);
 
 TensorType infer_to_memory_config(const TensorType& input);
+void verify_to_memory_config(
+    const TensorType& input, const TensorType& result, const TensorType& inferred);
 void verify_to_memory_config(const TensorType& input, const TensorType& result);
 
 TensorType infer_view(const TensorType& input, const Ints& shape);
+void verify_view(
+    const TensorType& input,
+    const Ints& shape,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_view(const TensorType& input, const Ints& shape, const TensorType& result);
 
 void infer_deallocate(const TensorType& input);
@@ -58,15 +82,33 @@ void verify_state(
     const std::optional<ChipGroups>& groups,
     const Ints& dims,
     const Ints& whole,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_state(
+    const std::string& symbol,
+    const Ints& shape,
+    ElementType element,
+    const std::string& output,
+    const std::optional<ChipGroups>& groups,
+    const Ints& dims,
+    const Ints& whole,
     const TensorType& result);
 
 TensorType infer_variable(const TensorType& initial);
+void verify_variable(
+    const TensorType& initial, const TensorType& result, const TensorType& inferred);
 void verify_variable(const TensorType& initial, const TensorType& result);
 
 TensorType infer_load(const TensorType& variable);
+void verify_load(const TensorType& variable, const TensorType& result, const TensorType& inferred);
 void verify_load(const TensorType& variable, const TensorType& result);
 
 TensorType infer_store(const TensorType& variable, const TensorType& value);
+void verify_store(
+    const TensorType& variable,
+    const TensorType& value,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_store(const TensorType& variable, const TensorType& value, const TensorType& result);
 
 void infer_for(Int trips);
@@ -82,9 +124,19 @@ void infer_if(const TensorType& condition, bool assumed);
 void verify_if(const TensorType& condition, bool assumed);
 
 TensorType infer_reshape(const TensorType& input, const Ints& shape);
+void verify_reshape(
+    const TensorType& input,
+    const Ints& shape,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_reshape(const TensorType& input, const Ints& shape, const TensorType& result);
 
 TensorType infer_transpose(const TensorType& input, const Ints& permutation);
+void verify_transpose(
+    const TensorType& input,
+    const Ints& permutation,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_transpose(const TensorType& input, const Ints& permutation, const TensorType& result);
 
 TensorType infer_slice(
@@ -94,9 +146,21 @@ void verify_slice(
     const Ints& starts,
     const Ints& steps,
     const Ints& shape,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_slice(
+    const TensorType& input,
+    const Ints& starts,
+    const Ints& steps,
+    const Ints& shape,
     const TensorType& result);
 
 TensorType infer_broadcast(const TensorType& input, const Ints& shape);
+void verify_broadcast(
+    const TensorType& input,
+    const Ints& shape,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_broadcast(const TensorType& input, const Ints& shape, const TensorType& result);
 
 TensorType infer_rearrange(
@@ -107,12 +171,31 @@ void verify_rearrange(
     const Ints& sizes,
     const Ints& strides,
     Int offset,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_rearrange(
+    const TensorType& input,
+    const Ints& shape,
+    const Ints& sizes,
+    const Ints& strides,
+    Int offset,
     const TensorType& result);
 
 TensorType infer_concat(const std::vector<TensorType>& inputs, Int axis);
+void verify_concat(
+    const std::vector<TensorType>& inputs,
+    Int axis,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_concat(const std::vector<TensorType>& inputs, Int axis, const TensorType& result);
 
 TensorType infer_gather(const TensorType& input, const TensorType& indices, Int axis);
+void verify_gather(
+    const TensorType& input,
+    const TensorType& indices,
+    Int axis,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_gather(
     const TensorType& input, const TensorType& indices, Int axis, const TensorType& result);
 
@@ -134,10 +217,27 @@ void verify_scatter(
     Int span,
     bool batched,
     bool drops,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_scatter(
+    const TensorType& input,
+    const TensorType& indices,
+    const TensorType& updates,
+    const std::optional<ReduceKind>& combine,
+    Int axis,
+    Int span,
+    bool batched,
+    bool drops,
     const TensorType& result);
 
 TensorType infer_update_slice(
     const TensorType& input, const TensorType& update, const TensorType& starts);
+void verify_update_slice(
+    const TensorType& input,
+    const TensorType& update,
+    const TensorType& starts,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_update_slice(
     const TensorType& input,
     const TensorType& update,
@@ -158,6 +258,15 @@ void verify_matmul(
     const std::vector<TensorType>& extras,
     const Chain& epilogue,
     MathFidelity fidelity,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_matmul(
+    const TensorType& a,
+    const TensorType& b,
+    const std::optional<TensorType>& bias,
+    const std::vector<TensorType>& extras,
+    const Chain& epilogue,
+    MathFidelity fidelity,
     const TensorType& result);
 
 TensorType infer_expert_matmul(
@@ -168,6 +277,16 @@ TensorType infer_expert_matmul(
     const std::optional<TensorType>& first,
     const std::optional<Int>& experts,
     MathFidelity fidelity);
+void verify_expert_matmul(
+    const TensorType& a,
+    const TensorType& b,
+    const TensorType& indices,
+    const std::optional<TensorType>& shares,
+    const std::optional<TensorType>& first,
+    const std::optional<Int>& experts,
+    MathFidelity fidelity,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_expert_matmul(
     const TensorType& a,
     const TensorType& b,
@@ -196,6 +315,17 @@ void verify_conv(
     Int groups,
     const Chain& epilogue,
     MathFidelity fidelity,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_conv(
+    const TensorType& input,
+    const TensorType& weight,
+    const std::optional<TensorType>& bias,
+    const std::vector<TensorType>& extras,
+    const Window& window,
+    Int groups,
+    const Chain& epilogue,
+    MathFidelity fidelity,
     const TensorType& result);
 
 TensorType infer_quantised_matmul(
@@ -204,6 +334,14 @@ TensorType infer_quantised_matmul(
     const std::vector<TensorType>& extras,
     const Chain& epilogue,
     ElementType element);
+void verify_quantised_matmul(
+    const TensorType& a,
+    const TensorType& b,
+    const std::vector<TensorType>& extras,
+    const Chain& epilogue,
+    ElementType element,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_quantised_matmul(
     const TensorType& a,
     const TensorType& b,
@@ -220,6 +358,16 @@ TensorType infer_quantised_conv(
     Int groups,
     const Chain& epilogue,
     ElementType element);
+void verify_quantised_conv(
+    const TensorType& input,
+    const TensorType& weight,
+    const std::vector<TensorType>& extras,
+    const Window& window,
+    Int groups,
+    const Chain& epilogue,
+    ElementType element,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_quantised_conv(
     const TensorType& input,
     const TensorType& weight,
@@ -260,6 +408,23 @@ void verify_attention(
     const std::optional<Heads>& heads,
     const std::optional<Band>& band,
     MathFidelity fidelity,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_attention(
+    const TensorType& query,
+    const TensorType& key,
+    const TensorType& value,
+    const std::vector<TensorType>& masks,
+    const std::vector<TensorType>& key_masks,
+    const std::vector<TensorType>& query_masks,
+    const std::vector<TensorType>& head_masks,
+    Int width,
+    double scale,
+    const Chain& adjust,
+    NanGuard guard,
+    const std::optional<Heads>& heads,
+    const std::optional<Band>& band,
+    MathFidelity fidelity,
     const TensorType& result);
 
 TensorType infer_cache_update(
@@ -267,6 +432,13 @@ TensorType infer_cache_update(
     const TensorType& rows,
     const TensorType& users,
     const TensorType& positions);
+void verify_cache_update(
+    const TensorType& cache,
+    const TensorType& rows,
+    const TensorType& users,
+    const TensorType& positions,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_cache_update(
     const TensorType& cache,
     const TensorType& rows,
@@ -296,6 +468,19 @@ void verify_cached_attention(
     Int window,
     MathFidelity fidelity,
     Int assumed_position,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_cached_attention(
+    const TensorType& query,
+    const TensorType& keys,
+    const TensorType& values,
+    const TensorType& users,
+    const TensorType& positions,
+    double scale,
+    double soft_cap,
+    Int window,
+    MathFidelity fidelity,
+    Int assumed_position,
     const TensorType& result);
 
 TensorType infer_rotary(
@@ -304,16 +489,41 @@ void verify_rotary(
     const TensorType& input,
     const TensorType& cosines,
     const TensorType& sines,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_rotary(
+    const TensorType& input,
+    const TensorType& cosines,
+    const TensorType& sines,
     const TensorType& result);
 
 TensorType infer_pool(const TensorType& input, ReduceKind kind, const Window& window);
 void verify_pool(
+    const TensorType& input,
+    ReduceKind kind,
+    const Window& window,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_pool(
     const TensorType& input, ReduceKind kind, const Window& window, const TensorType& result);
 
 TensorType infer_reduce(const TensorType& input, ReduceKind kind, Int axis);
+void verify_reduce(
+    const TensorType& input,
+    ReduceKind kind,
+    Int axis,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_reduce(const TensorType& input, ReduceKind kind, Int axis, const TensorType& result);
 
 TensorType infer_arg_reduce(const TensorType& input, ReduceKind kind, Int axis, bool last);
+void verify_arg_reduce(
+    const TensorType& input,
+    ReduceKind kind,
+    Int axis,
+    bool last,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_arg_reduce(
     const TensorType& input, ReduceKind kind, Int axis, bool last, const TensorType& result);
 
@@ -325,9 +535,19 @@ void verify_arg_keys(
     Int axis,
     bool last,
     const std::optional<Int>& span,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_arg_keys(
+    const TensorType& input,
+    ReduceKind kind,
+    Int axis,
+    bool last,
+    const std::optional<Int>& span,
     const TensorType& result);
 
 TensorType infer_scan(const TensorType& input, ReduceKind kind);
+void verify_scan(
+    const TensorType& input, ReduceKind kind, const TensorType& result, const TensorType& inferred);
 void verify_scan(const TensorType& input, ReduceKind kind, const TensorType& result);
 
 struct TopKTypes {
@@ -341,9 +561,17 @@ void verify_top_k(
     Int k,
     bool largest,
     const TensorType& values,
+    const TensorType& indices,
+    const TopKTypes& inferred);
+void verify_top_k(
+    const TensorType& input,
+    Int k,
+    bool largest,
+    const TensorType& values,
     const TensorType& indices);
 
 TensorType infer_softmax(const TensorType& input);
+void verify_softmax(const TensorType& input, const TensorType& result, const TensorType& inferred);
 void verify_softmax(const TensorType& input, const TensorType& result);
 
 TensorType infer_layer_norm(
@@ -351,6 +579,13 @@ TensorType infer_layer_norm(
     const std::optional<TensorType>& scale,
     const std::optional<TensorType>& bias,
     double epsilon);
+void verify_layer_norm(
+    const TensorType& input,
+    const std::optional<TensorType>& scale,
+    const std::optional<TensorType>& bias,
+    double epsilon,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_layer_norm(
     const TensorType& input,
     const std::optional<TensorType>& scale,
@@ -368,10 +603,24 @@ void verify_rms_norm(
     const std::optional<TensorType>& scale,
     const std::optional<TensorType>& bias,
     double epsilon,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_rms_norm(
+    const TensorType& input,
+    const std::optional<TensorType>& scale,
+    const std::optional<TensorType>& bias,
+    double epsilon,
     const TensorType& result);
 
 TensorType infer_sharding_hint(
     const TensorType& input, const Ints& mesh, const Ints& dims, const Ints& open);
+void verify_sharding_hint(
+    const TensorType& input,
+    const Ints& mesh,
+    const Ints& dims,
+    const Ints& open,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_sharding_hint(
     const TensorType& input,
     const Ints& mesh,
@@ -389,13 +638,29 @@ void verify_mesh_shard(
     MeshShardDirection direction,
     const ChipGroups& groups,
     const Ints& dims,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_mesh_shard(
+    const TensorType& input,
+    MeshShardDirection direction,
+    const ChipGroups& groups,
+    const Ints& dims,
     const TensorType& result);
 
 TensorType infer_chip_index(const ChipGroups& groups);
+void verify_chip_index(
+    const ChipGroups& groups, const TensorType& result, const TensorType& inferred);
 void verify_chip_index(const ChipGroups& groups, const TensorType& result);
 
 TensorType infer_all_gather(
     const TensorType& input, Int axis, const ChipGroups& groups, const Routing& routing);
+void verify_all_gather(
+    const TensorType& input,
+    Int axis,
+    const ChipGroups& groups,
+    const Routing& routing,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_all_gather(
     const TensorType& input,
     Int axis,
@@ -415,10 +680,25 @@ void verify_reduce_scatter(
     Int axis,
     const ChipGroups& groups,
     const Routing& routing,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_reduce_scatter(
+    const TensorType& input,
+    ReduceKind kind,
+    Int axis,
+    const ChipGroups& groups,
+    const Routing& routing,
     const TensorType& result);
 
 TensorType infer_all_reduce(
     const TensorType& input, ReduceKind kind, const ChipGroups& groups, const Routing& routing);
+void verify_all_reduce(
+    const TensorType& input,
+    ReduceKind kind,
+    const ChipGroups& groups,
+    const Routing& routing,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_all_reduce(
     const TensorType& input,
     ReduceKind kind,
@@ -432,6 +712,14 @@ TensorType infer_all_to_all(
     Int concat_axis,
     const ChipGroups& groups,
     const Routing& routing);
+void verify_all_to_all(
+    const TensorType& input,
+    Int split_axis,
+    Int concat_axis,
+    const ChipGroups& groups,
+    const Routing& routing,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_all_to_all(
     const TensorType& input,
     Int split_axis,
@@ -452,6 +740,14 @@ void verify_collective_permute(
     const Ints& targets,
     const ChipGroups& groups,
     const Routing& routing,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_collective_permute(
+    const TensorType& input,
+    const Ints& sources,
+    const Ints& targets,
+    const ChipGroups& groups,
+    const Routing& routing,
     const TensorType& result);
 
 TensorType infer_collective_broadcast(
@@ -461,16 +757,39 @@ void verify_collective_broadcast(
     Int source,
     const ChipGroups& groups,
     const Routing& routing,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_collective_broadcast(
+    const TensorType& input,
+    Int source,
+    const ChipGroups& groups,
+    const Routing& routing,
     const TensorType& result);
 
 TensorType infer_cast(const TensorType& input, ElementType element);
+void verify_cast(
+    const TensorType& input,
+    ElementType element,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_cast(const TensorType& input, ElementType element, const TensorType& result);
 
 TensorType infer_bitcast(const TensorType& input, ElementType element);
+void verify_bitcast(
+    const TensorType& input,
+    ElementType element,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_bitcast(const TensorType& input, ElementType element, const TensorType& result);
 
 TensorType infer_fused(
     const std::vector<TensorType>& inputs, const Chain& chain, ElementType element);
+void verify_fused(
+    const std::vector<TensorType>& inputs,
+    const Chain& chain,
+    ElementType element,
+    const TensorType& result,
+    const TensorType& inferred);
 void verify_fused(
     const std::vector<TensorType>& inputs,
     const Chain& chain,
@@ -482,171 +801,253 @@ void verify_where(
     const TensorType& condition,
     const TensorType& x,
     const TensorType& y,
+    const TensorType& result,
+    const TensorType& inferred);
+void verify_where(
+    const TensorType& condition,
+    const TensorType& x,
+    const TensorType& y,
     const TensorType& result);
 
 TensorType infer_neg(const TensorType& x);
+void verify_neg(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_neg(const TensorType& x, const TensorType& result);
 
 TensorType infer_abs(const TensorType& x);
+void verify_abs(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_abs(const TensorType& x, const TensorType& result);
 
 TensorType infer_sign(const TensorType& x);
+void verify_sign(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_sign(const TensorType& x, const TensorType& result);
 
 TensorType infer_relu(const TensorType& x);
+void verify_relu(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_relu(const TensorType& x, const TensorType& result);
 
 TensorType infer_floor(const TensorType& x);
+void verify_floor(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_floor(const TensorType& x, const TensorType& result);
 
 TensorType infer_ceil(const TensorType& x);
+void verify_ceil(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_ceil(const TensorType& x, const TensorType& result);
 
 TensorType infer_round(const TensorType& x);
+void verify_round(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_round(const TensorType& x, const TensorType& result);
 
 TensorType infer_reciprocal(const TensorType& x);
+void verify_reciprocal(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_reciprocal(const TensorType& x, const TensorType& result);
 
 TensorType infer_sqrt(const TensorType& x);
+void verify_sqrt(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_sqrt(const TensorType& x, const TensorType& result);
 
 TensorType infer_rsqrt(const TensorType& x);
+void verify_rsqrt(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_rsqrt(const TensorType& x, const TensorType& result);
 
 TensorType infer_exp(const TensorType& x);
+void verify_exp(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_exp(const TensorType& x, const TensorType& result);
 
 TensorType infer_expm1(const TensorType& x);
+void verify_expm1(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_expm1(const TensorType& x, const TensorType& result);
 
 TensorType infer_log(const TensorType& x);
+void verify_log(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_log(const TensorType& x, const TensorType& result);
 
 TensorType infer_log1p(const TensorType& x);
+void verify_log1p(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_log1p(const TensorType& x, const TensorType& result);
 
 TensorType infer_erf(const TensorType& x);
+void verify_erf(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_erf(const TensorType& x, const TensorType& result);
 
 TensorType infer_sin(const TensorType& x);
+void verify_sin(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_sin(const TensorType& x, const TensorType& result);
 
 TensorType infer_cos(const TensorType& x);
+void verify_cos(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_cos(const TensorType& x, const TensorType& result);
 
 TensorType infer_tan(const TensorType& x);
+void verify_tan(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_tan(const TensorType& x, const TensorType& result);
 
 TensorType infer_asin(const TensorType& x);
+void verify_asin(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_asin(const TensorType& x, const TensorType& result);
 
 TensorType infer_acos(const TensorType& x);
+void verify_acos(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_acos(const TensorType& x, const TensorType& result);
 
 TensorType infer_atan(const TensorType& x);
+void verify_atan(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_atan(const TensorType& x, const TensorType& result);
 
 TensorType infer_sinh(const TensorType& x);
+void verify_sinh(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_sinh(const TensorType& x, const TensorType& result);
 
 TensorType infer_cosh(const TensorType& x);
+void verify_cosh(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_cosh(const TensorType& x, const TensorType& result);
 
 TensorType infer_tanh(const TensorType& x);
+void verify_tanh(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_tanh(const TensorType& x, const TensorType& result);
 
 TensorType infer_asinh(const TensorType& x);
+void verify_asinh(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_asinh(const TensorType& x, const TensorType& result);
 
 TensorType infer_acosh(const TensorType& x);
+void verify_acosh(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_acosh(const TensorType& x, const TensorType& result);
 
 TensorType infer_atanh(const TensorType& x);
+void verify_atanh(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_atanh(const TensorType& x, const TensorType& result);
 
 TensorType infer_sigmoid(const TensorType& x);
+void verify_sigmoid(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_sigmoid(const TensorType& x, const TensorType& result);
 
 TensorType infer_silu(const TensorType& x);
+void verify_silu(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_silu(const TensorType& x, const TensorType& result);
 
 TensorType infer_softplus(const TensorType& x);
+void verify_softplus(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_softplus(const TensorType& x, const TensorType& result);
 
 TensorType infer_gelu(const TensorType& x);
+void verify_gelu(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_gelu(const TensorType& x, const TensorType& result);
 
 TensorType infer_gelu_tanh(const TensorType& x);
+void verify_gelu_tanh(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_gelu_tanh(const TensorType& x, const TensorType& result);
 
 TensorType infer_add(const TensorType& x, const TensorType& y);
+void verify_add(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_add(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_sub(const TensorType& x, const TensorType& y);
+void verify_sub(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_sub(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_mul(const TensorType& x, const TensorType& y);
+void verify_mul(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_mul(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_div(const TensorType& x, const TensorType& y);
+void verify_div(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_div(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_remainder(const TensorType& x, const TensorType& y);
+void verify_remainder(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_remainder(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_modulo(const TensorType& x, const TensorType& y);
+void verify_modulo(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_modulo(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_pow(const TensorType& x, const TensorType& y);
+void verify_pow(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_pow(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_maximum(const TensorType& x, const TensorType& y);
+void verify_maximum(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_maximum(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_minimum(const TensorType& x, const TensorType& y);
+void verify_minimum(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_minimum(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_atan2(const TensorType& x, const TensorType& y);
+void verify_atan2(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_atan2(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_equal(const TensorType& x, const TensorType& y);
+void verify_equal(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_equal(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_not_equal(const TensorType& x, const TensorType& y);
+void verify_not_equal(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_not_equal(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_less(const TensorType& x, const TensorType& y);
+void verify_less(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_less(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_less_equal(const TensorType& x, const TensorType& y);
+void verify_less_equal(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_less_equal(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_logical_not(const TensorType& x);
+void verify_logical_not(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_logical_not(const TensorType& x, const TensorType& result);
 
 TensorType infer_logical_and(const TensorType& x, const TensorType& y);
+void verify_logical_and(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_logical_and(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_logical_or(const TensorType& x, const TensorType& y);
+void verify_logical_or(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_logical_or(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_bitwise_not(const TensorType& x);
+void verify_bitwise_not(const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_bitwise_not(const TensorType& x, const TensorType& result);
 
 TensorType infer_bitwise_and(const TensorType& x, const TensorType& y);
+void verify_bitwise_and(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_bitwise_and(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_bitwise_or(const TensorType& x, const TensorType& y);
+void verify_bitwise_or(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_bitwise_or(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_bitwise_xor(const TensorType& x, const TensorType& y);
+void verify_bitwise_xor(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_bitwise_xor(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_shift_left(const TensorType& x, const TensorType& y);
+void verify_shift_left(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_shift_left(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_shift_right(const TensorType& x, const TensorType& y);
+void verify_shift_right(
+    const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_shift_right(const TensorType& x, const TensorType& y, const TensorType& result);
 
 }  // namespace meshc

@@ -53,7 +53,7 @@ class Signature {
   }
 
   void bind_element(std::string_view name, ElementType element, std::string_view variable) {
-    const auto& first = first_of(elements_, {variable, name, element});
+    const BoundElement first = elements_.first({variable, name, element});
     if (element != first.element) {
       throw failure("{} holds {}, but {} holds {}", name, element, first.operand, first.element);
     }
@@ -91,7 +91,7 @@ class Signature {
   const Shape& batch() const { return batch_; }
 
  private:
-  static constexpr std::size_t kUsualBindings = 8;
+  static constexpr std::size_t kUsualBindings = 4;
 
   struct BoundElement {
     std::string_view variable;
@@ -106,23 +106,35 @@ class Signature {
     Int size;
   };
 
+  /// Few ops have more bindings than there is room for in place.
   template <class Binding>
-  static const Binding& first_of(std::vector<Binding>& bindings, const Binding& binding) {
-    for (const Binding& earlier : bindings) {
-      if (earlier.variable == binding.variable) {
-        return earlier;
+  class Bindings {
+   public:
+    /// The first binding of a variable, which may be this one.
+    Binding first(const Binding& binding) {
+      for (std::size_t i = 0; i < count_; ++i) {
+        const Binding& earlier = i < kUsualBindings ? usual_[i] : more_[i - kUsualBindings];
+        if (earlier.variable == binding.variable) {
+          return earlier;
+        }
       }
+      (count_ < kUsualBindings ? usual_[count_] : more_.emplace_back()) = binding;
+      ++count_;
+      return binding;
     }
-    bindings.reserve(kUsualBindings);
-    return bindings.emplace_back(binding);
-  }
+
+   private:
+    Binding usual_[kUsualBindings] = {};
+    std::vector<Binding> more_;
+    std::size_t count_ = 0;
+  };
 
   static Error mismatch(std::string_view name, const Shape& shape, Factors factors) {
     return failure("{} has shape {}, which does not match {}", name, shape, std::vector(factors));
   }
 
   void bind_size(const BoundSize& here) {
-    const BoundSize& first = first_of(sizes_, here);
+    const BoundSize first = sizes_.first(here);
     if (here.size != first.size) {
       throw failure("{} is {} in {} of shape {}, but {} in {} of shape {}", here.variable,
                     here.size, here.operand, *here.shape, first.size, first.operand, *first.shape);
@@ -144,8 +156,8 @@ class Signature {
     batch_ = std::move(merged);
   }
 
-  std::vector<BoundElement> elements_;
-  std::vector<BoundSize> sizes_;
+  Bindings<BoundElement> elements_;
+  Bindings<BoundSize> sizes_;
   Shape batch_;
 };
 

@@ -85,7 +85,7 @@ class Storage {
   const std::shared_ptr<Buffer>& buffer() const { return buffer_; }
 
   /// Where a tile is stored. The pages must be tiled.
-  Location locate(TileIndex tile) const {
+  [[gnu::always_inline]] Location locate(TileIndex tile) const {
     if (shard_banks_.empty()) {
       return locate_page(tile.row * geometry_.tile_columns + tile.column);
     }

@@ -12,16 +12,16 @@ std::string kind_of(std::string_view op) {
   return op_kind(std::string(op), has_formula(op));
 }
 
-bool is_wide(const Tensor& tensor) {
-  return is_float(tensor.element()) && tensor.storage().tile_bytes() > kLargestMeasuredTileBytes;
-}
-
 }  // namespace
 
-bool resembles_measurements(std::string_view op, const std::vector<Tensor>& operands) {
+bool starts_with_narrow(const std::vector<Tensor>& operands) {
+  return !operands.empty() && (!is_float(operands[0].element()) ||
+                               operands[0].storage().tile_bytes() <= kLargestMeasuredTileBytes);
+}
+
+bool resembles_measurements(std::string_view op, bool is_narrow) {
   const std::string kind = kind_of(op);
-  const bool only_moves = kind == "movement" || kind == "collective";
-  return only_moves || (kind != "other" && !operands.empty() && !is_wide(operands[0]));
+  return kind == "movement" || kind == "collective" || (kind != "other" && is_narrow);
 }
 
 TimeRange likely_range(const Timing& timing, const std::vector<OpStatistics>& ops) {

@@ -11,8 +11,11 @@
 
 namespace meshc {
 
-/// Whether ops like this one were measured: those of most kinds, unless they are on wide floats.
-bool resembles_measurements(std::string_view op, const std::vector<Tensor>& operands);
+/// Whether there is a first operand, and it holds anything but wide floats.
+bool starts_with_narrow(const std::vector<Tensor>& operands);
+
+/// Whether ops like this one were measured: those of most kinds, if their operand is narrow.
+bool resembles_measurements(std::string_view op, bool is_narrow);
 
 struct TimeRange {
   double low_ns = 0;

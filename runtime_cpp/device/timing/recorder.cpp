@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "device/timing/calibration.h"
 #include "device/timing/time_model.h"
 
 namespace meshc {
@@ -97,7 +98,7 @@ void Recorder::note_freed(const Buffer& buffer) {
   }
 }
 
-void Recorder::close_op(Entry entry, const std::string& signature) {
+void Recorder::close_op(Entry&& entry, const std::string& signature) {
   std::optional<std::size_t> kind;
   if (!signature.empty() && (counted_.size() < kMostSignatures || has_counted(signature))) {
     const Counted& first =
@@ -110,7 +111,7 @@ void Recorder::close_op(Entry entry, const std::string& signature) {
   const std::size_t index = sites_.next_op();
 
   if (index == entries_.size()) {
-    entries_.push_back({std::move(entry.op), EthernetLoads(fabric_), entry.writes_to_host});
+    entries_.push_back({std::move(entry.op), EthernetLoads(fabric_), entry.writes_to_host, entry.is_narrow});
     entries_.back().op.calls = 0;
   } else {
     entries_[index].op.host_us += entry.op.host_us;
@@ -217,7 +218,7 @@ OpStatistics Recorder::sum_up(Entry& entry, const std::vector<const ChipOp*>& ch
 
   op.estimate = estimate_calls(chip_, fabric_.mesh(), op);
   op.counters.device_ns = op.estimate.ns;
-  op.is_calibrated &= chip_.timing.calibrated;
+  op.is_calibrated = chip_.timing.calibrated && resembles_measurements(op.op, entry.is_narrow);
   return op;
 }
 

@@ -21,6 +21,7 @@ class Recorder {
     OpStatistics op;
     EthernetLoads ethernet;
     bool writes_to_host = false;
+    bool is_narrow = false;
   };
 
   Recorder(const Chip& chip, const Fabric& fabric, const Hosts& hosts, int threads);
@@ -41,7 +42,7 @@ class Recorder {
 
   /// Ends the open op. If a loop calls it again, that is added to its first call. All calls with
   /// one signature, unless it is empty, get the counts of the first.
-  void close_op(Entry entry, const std::string& signature = {});
+  void close_op(Entry&& entry, const std::string& signature = {});
   void clear();
 
   /// The run's statistics. Where several processes share the device, all of them must ask together.

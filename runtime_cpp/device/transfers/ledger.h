@@ -3,8 +3,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
+#include "base/simd.h"
 #include "device/transfers/noc.h"
 
 namespace meshc {
@@ -13,9 +15,15 @@ class alignas(128) Ledger {
  public:
   explicit Ledger(int endpoints) : latest_(endpoints * Flow::kKinds * 2) {}
 
-  void begin_core(int core) {
-    work_.push_back({core});
+  void begin_core(int core, Int buffer_bytes) {
+    CoreWork& work = work_.emplace_back();
+    work.core = core;
+    work.buffer_bytes = buffer_bytes;
     first_flow_of_core_ = flows_.size();
+
+    // Both lists grow into memory that the last run's weights have pushed out of the cache.
+    fetch_for_writing(&work, sizeof(CoreWork));
+    fetch_for_writing(flows_.data() + flows_.size(), kUsualFlows * sizeof(Flow));
   }
 
   CoreWork& work() { return work_.back(); }
@@ -49,6 +57,16 @@ class alignas(128) Ledger {
   }
 
  private:
+  static constexpr std::size_t kUsualFlows = 16;
+
+  /// Fetches the room of the core after the next, given what each takes.
+  static void fetch_for_writing(const void* own, std::size_t bytes) {
+    const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(own) + 2 * bytes;
+    for (std::size_t at = 0; at < bytes; at += kCacheLineBytes) {
+      __builtin_prefetch(reinterpret_cast<const void*>(start + at), 1);
+    }
+  }
+
   static bool same_route(const Flow& a, const Flow& b) {
     return a.source == b.source && a.destination == b.destination && a.far_corner == b.far_corner &&
            a.kind == b.kind;

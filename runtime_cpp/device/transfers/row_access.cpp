@@ -19,6 +19,12 @@ struct Piece {
   int block_offset() const { return offset_in_tile - offset_in_tile % kFaceSide; }
 };
 
+/// The usual piece, which is worth copying inline.
+template <class T>
+bool is_plain_face_row(const Storage& tensor, const Piece& piece) {
+  return piece.count == kFaceSide && tensor.encoding().stores<T>();
+}
+
 }  // namespace
 
 template <class T>
@@ -68,7 +74,11 @@ void RowAccess<T>::read(Int row, Int column, int count, T* values) {
       if (core_.is_checked()) {
         stored = static_cast<std::byte*>(std::memcpy(landing, stored, piece.bytes));
       }
-      decode(tensor.encoding(), stored, 0, piece.count, values + piece.done);
+      if (is_plain_face_row<T>(tensor, piece)) {
+        std::memcpy(values + piece.done, stored, kFaceSide * sizeof(T));
+      } else {
+        decode(tensor.encoding(), stored, 0, piece.count, values + piece.done);
+      }
     }
   });
 }
@@ -82,6 +92,10 @@ void RowAccess<T>::write(Int row, Int column, int count, const T* values) {
       return;
     }
     std::byte* stored = tensor.bytes_at(piece.location);
+    if (is_plain_face_row<T>(tensor, piece)) {
+      std::memcpy(stored, values + piece.done, kFaceSide * sizeof(T));
+      return;
+    }
     if (!tensor.encoding().has_blocks()) {
       encode(tensor.encoding(), Rounding::Device, values + piece.done, 0, piece.count, stored);
       return;

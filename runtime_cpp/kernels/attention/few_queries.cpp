@@ -35,7 +35,8 @@ template <class Visit>
 }  // namespace
 
 void add_scores(const float* query, std::span<const float* const> tiles, int size, int first_key,
-                int end_key, float* scores) {
+                int end_key, float* scores, Prefetcher& prefetcher) {
+  Prefetcher ahead = prefetcher;
   for (int key = first_key - first_key % kFloatLanes; key < end_key; key += kFloatLanes) {
     const auto keys_at = [&](unsigned column) {
       return tiles[column / kTileSide] + tile_offset(key, column % kTileSide);
@@ -47,6 +48,9 @@ void add_scores(const float* query, std::span<const float* const> tiles, int siz
     for (; column + kFloatLanes <= size; column += kFloatLanes) {
       const float* keys = keys_at(column);
       const Floats own = Floats::load(query + column);
+      if (column % kFaceSide == 0 && key % Prefetcher::kLines == 0) {
+        prefetch_lines(ahead.advance(), Prefetcher::kLines);
+      }
       for_each_lane([&](int i) { sums[i] = own * Floats::load(keys + i * kFaceSide) + sums[i]; });
     }
     if (column < size) {
@@ -61,10 +65,11 @@ void add_scores(const float* query, std::span<const float* const> tiles, int siz
     sum_each(sums);
     (Floats::load(scores + key) + sums[0]).store(scores + key);
   }
+  prefetcher = ahead;
 }
 
 void add_weighted_rows(const float* weights, const float* tile, int first_key, int end_key,
-                       float* sums) {
+                       float* sums, Prefetcher& prefetcher) {
   // Two sets of sums hide the latency of each other's additions.
   Floats even[kRowVectors];
   Floats odd[kRowVectors];
@@ -83,11 +88,16 @@ void add_weighted_rows(const float* weights, const float* tile, int first_key, i
   };
 
   for_each_vector([&](int vector, int) { even[vector] = odd[vector] = Floats(0); });
+  Prefetcher ahead = prefetcher;
   int key = first_key;
   for (; key + 1 < end_key; key += 2) {
+    if ((key - first_key) % (Prefetcher::kLines / 2) == 0) {
+      prefetch_lines(ahead.advance(), Prefetcher::kLines);
+    }
     add_row(key, even);
     add_row(key + 1, odd);
   }
+  prefetcher = ahead;
   if (key < end_key) {
     add_row(key, even);
   }

@@ -6,17 +6,20 @@
 #include <span>
 
 #include "base/tile.h"
+#include "kernels/matmul/prefetcher.h"
 
 namespace meshc {
+
+// The next two advance their prefetcher once for `Prefetcher::kLines` rows of a face that they read.
 
 /// Adds the products of a query and some keys to their `scores`. `tiles` is one tile row of keys,
 /// `size` columns wide. The scores of its other rows may gain anything.
 void add_scores(const float* query, std::span<const float* const> tiles, int size, int first_key,
-                int end_key, float* scores);
+                int end_key, float* scores, Prefetcher& prefetcher);
 
 /// Adds some rows of a tile of values, each times its weight, to 32 sums.
 void add_weighted_rows(const float* weights, const float* tile, int first_key, int end_key,
-                       float* sums);
+                       float* sums, Prefetcher& prefetcher);
 
 /// score = cap * tanh(score / cap), for a multiple of 32 scores.
 void cap_scores(float* scores, int count, float cap);

@@ -11,8 +11,6 @@
 
 namespace meshc {
 
-inline constexpr int kCacheLineBytes = 64;
-
 /// A hint to the host processor alone: it reads no value and changes no result. Prefetching an
 /// address that is not mapped is harmless, so addresses are plain numbers.
 inline void prefetch_lines(std::uintptr_t address, int lines) {

@@ -6,6 +6,7 @@
 #include "meshc/execute.h"
 #include "ops/cache/sequences.h"
 #include "ops/run.h"
+#include "ops/tile_hints.h"
 
 namespace meshc {
 namespace {
@@ -13,10 +14,12 @@ namespace {
 enum CacheUpdateOperand : std::size_t { kCache, kNewRows, kWritingUsers };
 
 struct CacheUpdatePlan {
-  /// The core that writes a tile row of one head of one user. It does not depend on the sequence,
-  /// so sequences that overlap are written in order.
-  Int writer(Int matrix, Int tile_row) const {
-    return (matrix * strips.value() + tile_row % strips) % cores;
+  /// The tile rows of each head fall into strips by their remainder, and all users' strips are
+  /// dealt to the cores in turn. This gives a core's first strip of a user, which may be past the
+  /// last. It does not depend on the sequence, so sequences that overlap are written in order.
+  Int first_strip(Int user, Int core) const {
+    const Int distance = core - user * heads * strips.value() % cores;
+    return distance < 0 ? distance + cores.value() : distance;
   }
 
   SequenceOperands operands;
@@ -82,12 +85,17 @@ class CacheWriter {
     RowAccess<float> result(core_, core_.result(0));
 
     for (Int done = 0; done < piece.positions.size(); ++done) {
+      const Int row = piece.matrix * cache.rows + piece.positions.first + done;
+      hint_columns(core_, *core_.operand(kNewRows).tensor, piece.first_row + done,
+                   piece.first_column, piece.first_column + cache.columns);
+      hint_columns(core_, *core_.result(0).tensor, row, 0, cache.columns);
+
       for_each_part({0, cache.columns}, kFaceSide, [&](Interval face) {
         float values[kFaceSide];
         for_each_run(piece, face, [&](Int column, Int source, int count) {
           rows.read(piece.first_row + done, source, count, values + (column - face.first));
         });
-        result.write(piece.matrix * cache.rows + piece.positions.first + done, face.first,
+        result.write(row, face.first,
                      static_cast<int>(face.size()), values);
       });
     }
@@ -127,13 +135,14 @@ void update_cache_on_core(Core& core, const CacheUpdatePlan& plan) {
       continue;
     }
     const Interval kept{start, std::min(start + plan.tokens, cache.rows)};
-    for (Int head = 0; head < plan.heads; ++head) {
-      const Int matrix = user * plan.heads + head;
+    for (Int strip = plan.first_strip(user, core.index()); strip < plan.heads * plan.strips.value();
+         strip += plan.cores.value()) {
+      const Int head = strip / plan.strips;
       for (Int tile = kept.first / kTileSide; tile * kTileSide < kept.end; ++tile) {
         const Interval positions = kept & Interval::of_tiles(tile);
-        if (positions.size() > 0 && plan.writer(matrix, tile) == core.index()) {
+        if (positions.size() > 0 && tile % plan.strips == strip % plan.strips) {
           const Int first_row = index * plan.tokens + positions.first - start;
-          writer.write({matrix, positions, first_row, head * cache.columns});
+          writer.write({user * plan.heads + head, positions, first_row, head * cache.columns});
         }
       }
     }

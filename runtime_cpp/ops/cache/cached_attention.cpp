@@ -4,6 +4,7 @@
 
 #include "device/fabric/fabric.h"
 #include "meshc/execute.h"
+#include "ops/cache/cache_prefetch.h"
 #include "ops/cache/partial_results.h"
 #include "ops/cache/query_tiles.h"
 #include "ops/cache/sequences.h"
@@ -71,9 +72,10 @@ class CachedAttention {
   };
 
   void do_job(Int index, Int part);
+  CacheRows guess_next_rows(Int index, Int user, Interval keys) const;
   void load_strip(const Job& job, Int strip, Int position);
   void read_queries(const Job& job, Interval tokens);
-  void stream(Int kv_head, Int user, Interval keys);
+  void stream(Int kv_head, Int user, Interval keys, CacheRows after);
   void take_step(Tile& tile, Interval step);
   void count_steps(Tile& tile, Interval keys);
   void collect(const Job& job, Int strip, const PartialResult& result) const;
@@ -100,6 +102,7 @@ class CachedAttention {
   PartialResult rows_;
   Tile* tiles_;
   Int tile_count_ = 0;
+  CachePrefetch prefetch_;
 };
 
 template <class Queries>
@@ -122,7 +125,8 @@ CachedAttention<Queries>::CachedAttention(Core& core, const CachedPlan& plan, Ke
                .step_tiles = plan.step_tiles,
                .scores = core.scratch<float>(plan.step_tiles * kTileSize),
                .weights = {core, plan.fidelity, &ProductTerm::left, plan.step_tiles}},
-      rows_{&split_, core.registers().take<float>(PartialResult::floats(split_))} {
+      rows_{&split_, core.registers().take<float>(PartialResult::floats(split_))},
+      prefetch_(core, plan.step_tiles) {
   const Int size_tiles = tiles_for(shape_.size);
   core.slot(core.operand(kKey), plan.step_tiles * size_tiles - 1);
   core.slot(core.operand(kValue), plan.step_tiles * size_tiles - 1);
@@ -159,8 +163,13 @@ void CachedAttention<Queries>::do_job(Int index, Int part) {
   tile_count_ = 0;
   sharers_ = split_.sharers(core_.index(), index);
   for_each_strip(job, [&](Int strip) { load_strip(job, strip, sequence.position); });
+  const Interval own = split_.part_of(keys, part);
   for_each_part(job.heads, shape_.group(), [&](Interval heads) {
-    stream(heads.first / shape_.group(), sequence.user, split_.part_of(keys, part));
+    const Int kv_head = heads.first / shape_.group();
+    stream(kv_head, sequence.user, own,
+           heads.end < job.heads.end
+               ? CacheRows{sequence.user * shape_.kv_heads + kv_head + 1, own}
+               : guess_next_rows(index, sequence.user, keys));
   });
 
   if (parts > 1) {
@@ -172,6 +181,20 @@ void CachedAttention<Queries>::do_job(Int index, Int part) {
     collect(job, strip, rows_);
     write_strip(job, strip, {&rows_, 1});
   });
+}
+
+/// What the host streams after a job, if users come in order and all have as many keys.
+template <class Queries>
+CacheRows CachedAttention<Queries>::guess_next_rows(Int index, Int user, Interval keys) const {
+  const bool has_more = index + split_.cores < split_.jobs;
+  const Int core = core_.index() + !has_more;
+  const Job next = split_.job(has_more ? index + split_.cores : core % split_.jobs);
+  const Int next_user = user + next.sequence - split_.job(index).sequence;
+  if (next_user < 0 || next_user >= plan_.operands.cache_users) {
+    return {};
+  }
+  return {next_user * shape_.kv_heads + next.heads.first / shape_.group(),
+          split_.part_of(keys, core / split_.jobs)};
 }
 
 template <class Queries>
@@ -209,6 +232,7 @@ void CachedAttention<Queries>::read_queries(const Job& job, Interval tokens) {
   const Interval columns = writer_.columns_of(job);
   const Int first_row = job.sequence * shape_.tokens + tokens.first;
   RowAccess<float> query_rows(core_, core_.operand(kQuery));
+  hint_columns(core_, *core_.operand(kQuery).tensor, first_row, columns.first, columns.end);
 
   for_each_part(columns, kFaceSide, [&](Interval face) {
     const auto count = static_cast<int>(face.size());
@@ -229,7 +253,7 @@ void CachedAttention<Queries>::read_queries(const Job& job, Interval tokens) {
 
 /// Takes some keys and values of one head past the tiles of queries that use it.
 template <class Queries>
-void CachedAttention<Queries>::stream(Int kv_head, Int user, Interval keys) {
+void CachedAttention<Queries>::stream(Int kv_head, Int user, Interval keys, CacheRows after) {
   const Int matrix = user * shape_.kv_heads + kv_head;
   const auto for_each_tile = [&](auto visit) {
     for (Tile& tile : std::span(tiles_, tile_count_)) {
@@ -252,13 +276,8 @@ void CachedAttention<Queries>::stream(Int kv_head, Int user, Interval keys) {
   context_.keys.share_with(sharers_);
   context_.values.share_with(sharers_);
   for_each_part(keys, plan_.step_tiles * kTileSide, [&](Interval step) {
-    // A few queries use each key so little that the host would mostly wait for it.
     if constexpr (std::is_same_v<Queries, FewQueries>) {
-      for (const AttentionOperand cache : {kKey, kValue}) {
-        hint_rows(core_, *core_.operand(cache).tensor,
-                  matrix * tiles_for(shape_.capacity) + step.first / kTileSide,
-                  step.size() + step.first % kTileSide);
-      }
+      context_.prefetcher = prefetch_.during(step, {matrix, keys}, after, tiles_[0].count());
     }
     context_.keys.load(matrix, step, {0, shape_.size});
     context_.values.load(matrix, step, {0, shape_.size});

@@ -233,7 +233,7 @@ void FewQueries::score(Interval keys, Int origin) {
       }
       for_each_query(some, [&](int query, int first, int end) {
         add_scores(terms_.tile(term, 0) + query * stride_, tiles, narrow(context_.size), first, end,
-                   scores + query * score_stride_);
+                   scores + query * score_stride_, context_.prefetcher);
       });
     }
   });
@@ -271,7 +271,7 @@ void FewQueries::add_values(Interval keys, Int origin) {
         const float* tile = context_.values.tile(term, some.first, column);
         for_each_query(some, [&](int query, int first, int end) {
           add_weighted_rows(weights + query * score_stride_, tile, first, end,
-                            sums_ + query * stride_ + column);
+                            sums_ + query * stride_ + column, context_.prefetcher);
         });
       }
     }

@@ -25,6 +25,9 @@ struct TileContext {
   Int step_tiles;
   float* scores;
   TermTiles weights;
+
+  /// Fetches the next step's keys and values, which a few queries would mostly wait for.
+  Prefetcher prefetcher = {};
 };
 
 /// Keeps its queries transposed, with a SIMD lane for each.

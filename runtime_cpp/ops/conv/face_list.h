@@ -44,8 +44,6 @@ class FaceList {
   static constexpr std::size_t kCapacity = 256;
 
  private:
-  static constexpr int kTileFaces = kTileSize / kFaceSize;
-
   std::uintptr_t* faces_;
   std::size_t count_ = 0;
 };

@@ -8,13 +8,20 @@
 #include "meshc/execute.h"
 #include "ops/movement/download.h"
 #include "ops/movement/rearrange.h"
+#include "ops/tile_hints.h"
 
 namespace meshc {
 namespace {
 
+/// A tile of a single row is two cache lines on a page of their own.
+constexpr Int kRowTilesAhead = 4;
+
 void move_tiles(OpRun& run, std::size_t operand = 0) {
   run.on_cores([operand](Core& core) {
     core.block().for_each_tile([&](TileIndex tile) {
+      if (const Storage& source = *core.operand(operand).tensor; source.geometry().rows == 1) {
+        hint_tile(core, source, {tile.row, tile.column + kRowTilesAhead});
+      }
       send_tile(core, *core.result(0).tensor, tile,
                 fetch_tile(core, core.operand(operand), 0, tile));
     });

@@ -87,4 +87,6 @@ def _procedures(op: Op) -> list[Procedure]:
     Built-in kernels count their own arithmetic, so only a custom one needs its flops.
     """
     counter = lowering.flop_counter(op)
-    return lowering.op_procedures(op) + ([counter] if counter and op.kernel else [])
+    inference, _ = lowering.op_procedures(op)
+    counters = [counter] if counter and op.kernel else []
+    return [inference, *lowering.verifier_overloads(op), *counters]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from meshc.spec import tree
 from meshc.spec.emit import code
@@ -210,10 +211,23 @@ class CppWriter(CodeWriter):
         if isinstance(expression.type, ListType):
             return call("spec::concat", self.expressions(code.operands_of(expression))), ATOM
         if operator in ("in", "not in"):
-            function = "has_all" if is_a(right.type, "flags") else "spec::contains"
-            test = call(function, self.expressions([right, left]))
+            test = self._membership(left, right)
             return (test, ATOM) if operator == "in" else (Parts("!", test), UNARY)
         return self.infix(expression)
+
+    def _membership(self, item: Expression, items: Expression) -> Doc:
+        if not isinstance(items, tree.ListOf):
+            function = "has_all" if is_a(items.type, "flags") else "spec::contains"
+            return call(function, self.expressions([items, item]))
+
+        def viewed(each: Expression) -> Expression:
+            is_text = isinstance(each, tree.Literal) and each.type == STRING
+            return replace(each, type=LABEL) if is_text else each
+
+        assert isinstance(items.type, ListType)
+        type = LABEL if items.type.item == STRING else items.type.item
+        listed = bracketed("{", self.expressions([viewed(each) for each in items.items]), "}")
+        return call(f"spec::is_among<{type_name(type)}>", [self.expression(viewed(item)), listed])
 
     def infix(self, expression: tree.Binary) -> tuple[Doc, int]:
         return _infix(expression.operator, list(map(self.ranked, code.operands_of(expression))))
@@ -268,6 +282,11 @@ class CppWriter(CodeWriter):
                 return Parts(self.expression(base), call(f".{method}", self.expressions(arguments)))
             case tree.Comprehension():
                 return self._comprehension(expression)
+            case tree.BuiltinCall(
+                type, "min" | "max" as function, (tree.ListOf(_, (_, *_) as items),)
+            ):
+                listed = bracketed("{", self.expressions(items), "}")
+                return call(f"std::{function}<{type_name(type)}>", [listed])
 
         function, operands = _as_call(expression)
         return call(function, self.expressions(operands))

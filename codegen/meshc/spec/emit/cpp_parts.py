@@ -162,18 +162,18 @@ class CppParts:
 
     def _verification(self, op: Op, run: str) -> list[Doc]:
         inputs = self._input_types(op)
-        inferred = [call(f"infer_{op.mnemonic}", inputs)] * len(op.results)
-        statements: list[Doc] = []
+        if not op.results:
+            return [call(f"verify_{op.mnemonic}", inputs)]
 
-        if len(op.results) > 1:
-            name = lowering.own_name(op, "inferred")
-            statements.append(Parts(f"const {op.name}Types {name} = ", inferred[0]))
-            inferred = [f"{name}.{result.name}" for result in op.results]
+        inferred, types = lowering.own_name(op, "inferred"), self._type_names(op)
+        declared = f"const {type_name(lowering.inferred_type(op))} {inferred} = "
+        statements: list[Doc] = [Parts(declared, call(f"infer_{op.mnemonic}", inputs))]
 
-        for index, (name, type) in enumerate(zip(self._type_names(op), inferred, strict=True)):
+        for index, (name, result) in enumerate(zip(types, op.results, strict=True)):
+            type = f"{inferred}.{result.name}" if len(types) > 1 else inferred
             placed = call(f"{run}.place", [str(index), type])
             statements.append(Parts(f"const TensorType {name} = ", placed))
-        return [*statements, call(f"verify_{op.mnemonic}", [*inputs, *self._type_names(op)])]
+        return [*statements, call(f"verify_{op.mnemonic}", [*inputs, *types, inferred])]
 
     def _execution(self, op: Op, run: str) -> list[Doc]:
         operands, attributes = self._names(op.operands), self._names(op.attributes)

@@ -170,6 +170,11 @@ bool contains(const std::vector<Item>& items, const std::type_identity_t<Item>& 
   return std::find(items.begin(), items.end(), item) != items.end();
 }
 
+template <class Item>
+bool is_among(const Item& item, std::initializer_list<Item> items) {
+  return std::find(items.begin(), items.end(), item) != items.end();
+}
+
 inline Ints range(Int start, Int stop) {
   constexpr std::uint64_t kLongest = 65536;
   if (start < stop && std::uint64_t(stop) - std::uint64_t(start) > kLongest) {
