@@ -1,50 +1,54 @@
-// Lets waiting threads pull memory into the host's caches. It reads no value and changes no result.
+// Lets a waiting thread pull memory into its cache. It reads no value and changes no result.
 #pragma once
 
-#include <atomic>
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
+
+#include "base/simd.h"
 
 namespace meshc {
 
-/// Ranges that lie equally far apart, as a tensor does in the banks of a memory. One thread names
-/// them while others fetch. A mix of old and new numbers is harmless, as any address is.
+/// The pieces of memory that one thread expects to read in its next task.
 class IdlePrefetch {
  public:
-  /// How far one thread has come.
-  struct Cursor {
-    std::uintptr_t first = 0;
-    std::size_t done = 0;
-  };
+  /// More would push the first out of a second-level cache.
+  static constexpr std::size_t kMostBytes = std::size_t{384} << 10;
 
-  void expect(const std::byte* first, std::size_t stride, int ranges) {
-    first_.store(reinterpret_cast<std::uintptr_t>(first), std::memory_order_relaxed);
-    stride_.store(stride, std::memory_order_relaxed);
-    ranges_.store(ranges, std::memory_order_relaxed);
+  void restart(std::size_t piece_bytes) {
+    pieces_.clear();
+    piece_bytes_ = piece_bytes;
+    first_ = done_ = 0;
   }
 
-  /// Fetches a line of each range that falls to one of so many threads. False once it has enough.
-  bool fetch_some(Cursor& cursor, int thread, int threads) const {
-    if (const auto first = first_.load(std::memory_order_relaxed); first != cursor.first) {
-      cursor = {first};
+  bool has_room() const { return pieces_.size() * piece_bytes_ < kMostBytes; }
+
+  void add(const std::byte* piece) { pieces_.push_back(reinterpret_cast<std::uintptr_t>(piece)); }
+
+  /// Fetches a line of each of a few pieces. False once all are done.
+  bool fetch_some() {
+    const std::size_t end = std::min(first_ + kStreams, pieces_.size());
+    if (first_ == end) {
+      return false;
     }
-    const int ranges = ranges_.load(std::memory_order_relaxed);
-    const std::size_t stride = stride_.load(std::memory_order_relaxed);
-    for (int range = thread; range < ranges; range += threads) {
-      __builtin_prefetch(
-          reinterpret_cast<const void*>(cursor.first + range * stride + cursor.done));
+    for (std::size_t piece = first_; piece < end; ++piece) {
+      __builtin_prefetch(reinterpret_cast<const void*>(pieces_[piece] + done_));
     }
-    cursor.done += kLineBytes;
-    return thread < ranges && cursor.done * ranges < kMostBytes;
+    if ((done_ += kCacheLineBytes) >= piece_bytes_) {
+      first_ = end;
+      done_ = 0;
+    }
+    return true;
   }
 
  private:
-  static constexpr std::size_t kLineBytes = 64;
-  static constexpr std::size_t kMostBytes = std::size_t{4} << 20;
+  static constexpr std::size_t kStreams = 4;
 
-  std::atomic<std::uintptr_t> first_ = 0;
-  std::atomic<std::size_t> stride_ = 0;
-  std::atomic<int> ranges_ = 0;
+  std::vector<std::uintptr_t> pieces_;
+  std::size_t piece_bytes_ = 0;
+  std::size_t first_ = 0;
+  std::size_t done_ = 0;
 };
 
 }  // namespace meshc

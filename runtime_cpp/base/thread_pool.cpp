@@ -92,8 +92,7 @@ void ThreadPool::run(int count, const Task& task) {
   task_ = &task;
   unfinished_ = count;
   for (int thread = 0; thread < size(); ++thread) {
-    const auto boundary = [&](int share) { return (count * share + size() - 1) / size(); };
-    shares_[thread].tasks = Range{boundary(thread), boundary(thread + 1)};
+    shares_[thread].tasks = Range{first_task(count, thread), first_task(count, thread + 1)};
   }
   if (count > 1) {
     callers_processor_.store(current_processor(), std::memory_order_relaxed);
@@ -111,9 +110,8 @@ void ThreadPool::run(int count, const Task& task) {
 }
 
 void ThreadPool::serve(int thread) {
-  IdlePrefetch::Cursor fetched;
   for (std::uint32_t seen = 0;;) {
-    while (generation_ == seen && idle_prefetch_.fetch_some(fetched, thread - 1, size() - 1)) {
+    while (generation_ == seen && idle_prefetch(thread).fetch_some()) {
     }
 
     const auto deadline = std::chrono::steady_clock::now() + kSpinBeforeSleep;

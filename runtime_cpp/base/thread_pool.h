@@ -27,8 +27,11 @@ class ThreadPool {
   /// share data, and then helps the others. If tasks throw, the lowest one's exception is rethrown.
   void run(int count, const Task& task);
 
-  /// What the other threads fetch while they wait for tasks.
-  IdlePrefetch& idle_prefetch() { return idle_prefetch_; }
+  /// The first task that a thread takes, of so many.
+  int first_task(int count, int thread) const { return (count * thread + size() - 1) / size(); }
+
+  /// What a thread fetches while it waits for tasks. Only its own tasks may use it.
+  IdlePrefetch& idle_prefetch(int thread) { return shares_[thread].idle_prefetch; }
 
  private:
   struct alignas(8) Range {
@@ -38,6 +41,7 @@ class ThreadPool {
 
   struct alignas(128) Share {
     std::atomic<Range> tasks;
+    alignas(128) IdlePrefetch idle_prefetch;
   };
 
   void serve(int thread);
@@ -53,9 +57,7 @@ class ThreadPool {
   std::atomic<bool> stopping_ = false;
   alignas(128) std::atomic<int> unfinished_ = 0;
 
-  alignas(128) IdlePrefetch idle_prefetch_;
-
-  std::mutex failure_lock_;
+  alignas(128) std::mutex failure_lock_;
   std::exception_ptr failure_;
   int failed_index_ = 0;
 };

@@ -41,10 +41,6 @@ template <class Narrow>
 #endif
 }
 
-[[gnu::always_inline]] inline Floats widen_bf16(const void* from) {
-  return floats_from(IntLanes(WordLanes(load_extended<std::int16_t>(from)) << 16));
-}
-
 // Blocks are widened in two stages. The first turns codes into signed magnitudes, on bytes, which
 // takes a quarter of the instructions that it would on floats. A bfp4 code counts as the bfp8 code
 // with the same upper half.

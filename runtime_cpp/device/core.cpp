@@ -3,7 +3,7 @@
 namespace meshc {
 
 Core::Core(const Chip& chip, Mode mode, const Workload& workload, std::size_t turn,
-           std::byte* memory, Arena& registers, Ledger& ledger)
+           std::byte* memory, Arena& registers, Ledger& ledger, int thread)
     : chip_(chip),
       mode_(mode),
       workload_(workload),
@@ -11,7 +11,8 @@ Core::Core(const Chip& chip, Mode mode, const Workload& workload, std::size_t tu
       memory_(memory),
       scratch_end_(workload.scratch_offset),
       registers_(registers),
-      ledger_(ledger) {
+      ledger_(ledger),
+      thread_(thread) {
   Int buffer_bytes = 0;
   for (const LandingBuffer& buffer : std::span(workload.buffers).first(workload.operands)) {
     buffer_bytes += buffer.tiles * buffer.tensor->tile_bytes();

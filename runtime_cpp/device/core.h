@@ -42,6 +42,9 @@ struct Workload {
 
   std::vector<Assignment> assignments;
 
+  /// Whether one host thread is done sooner than several could share the data.
+  bool is_light = false;
+
   /// Tells this op from all earlier ones, for what host threads keep from core to core.
   static inline std::atomic<std::uint64_t> made = 0;
   std::uint64_t serial = ++made;
@@ -53,7 +56,7 @@ class Core {
  public:
   /// `memory` holds the workload's buffers. `turn` picks the assignment.
   Core(const Chip& chip, Mode mode, const Workload& workload, std::size_t turn, std::byte* memory,
-       Arena& registers, Ledger& ledger);
+       Arena& registers, Ledger& ledger, int thread = 0);
 
   int index() const { return assignment().core; }
 
@@ -72,9 +75,14 @@ class Core {
   /// It is null past the last. Both serve prefetching.
   std::size_t turn() const { return turn_; }
 
+  std::size_t turns() const { return workload_.assignments.size(); }
+
   const Block* block_at(std::size_t turn) const {
     return turn < workload_.assignments.size() ? &workload_.assignments[turn].block : nullptr;
   }
+
+  /// The host thread that runs this core.
+  int thread() const { return thread_; }
 
   /// Whether values are computed. In a dry run, tiles are null and arithmetic is skipped.
   bool has_data() const { return mode_ != Mode::DryRun; }
@@ -201,6 +209,7 @@ class Core {
   Int scratch_end_;
   Arena& registers_;
   Ledger& ledger_;
+  int thread_;
   bool always_transfers_ = false;
 };
 

@@ -24,8 +24,9 @@ std::byte* working_memory(Device& device, const Workload& workload, int core, Ar
 void Processors::run(Device& device, std::span<const Workload> chips,
                      const std::function<void(Core&)>& kernel) {
   const int turns = chips.empty() ? 0 : static_cast<int>(chips[0].assignments.size());
+  const int tasks = static_cast<int>(chips.size()) * turns;
 
-  pool_.run(static_cast<int>(chips.size()) * turns, [&](int task, int thread) {
+  const auto run_core = [&](int task, int thread) {
     arenas_[thread].clear();
     Core core = start_core(device, chips[task / turns], task % turns, thread);
     try {
@@ -35,7 +36,13 @@ void Processors::run(Device& device, std::span<const Workload> chips,
       fail_at(error, fabric.chips() > 1 ? text("chip ", fabric.name_of(core.chip()), ", ") : "",
               core.name());
     }
-  });
+  };
+  if (tasks > 1 && !chips[0].is_light) {
+    return pool_.run(tasks, std::ref(run_core));
+  }
+  for (int task = 0; task < tasks; ++task) {
+    run_core(task, 0);
+  }
 }
 
 void Processors::run_peer_cores(Device& device, std::span<const Workload> chips,
@@ -71,7 +78,7 @@ Core Processors::start_core(Device& device, const Workload& workload, int turn, 
   Arena& arena = arenas_[thread];
   std::byte* memory = working_memory(device, workload, workload.assignments[turn].core, arena);
   return Core(device.chip(), device.mode(), workload, turn, memory, arena,
-              device.recorder().of(workload.chip).ledger(thread));
+              device.recorder().of(workload.chip).ledger(thread), thread);
 }
 
 }  // namespace meshc

@@ -14,6 +14,7 @@ namespace meshc {
 namespace {
 
 constexpr Int kDefaultScratchBytes = 64 * 1024;
+constexpr Int kMostLightValues = 16 * 1024;
 
 /// A schedule that suits every op: each core takes some whole rows of tiles.
 Schedule schedule_by_rows(const Chip& chip, const Geometry& result, std::size_t tensors) {
@@ -126,7 +127,7 @@ void OpRun::on_cores_of(const std::vector<int>& chips, const Tensor& blocked,
   close(EthernetLoads(device_.fabric()), {});
 }
 
-void OpRun::on_first_cores(Int count, const std::vector<std::function<void(Core&)>>& phases) {
+void OpRun::on_first_cores(Int count, const std::vector<Phase>& phases) {
   const bool repeats = device_.mode() == Mode::DryRun;
   std::vector<Workload> workloads =
       make_workloads(repeats ? std::vector{0} : every_chip(), results_[0], HostOrder::AlongRows);
@@ -140,8 +141,11 @@ void OpRun::on_first_cores(Int count, const std::vector<std::function<void(Core&
   }
 
   if (!is_counted()) {
-    for (const auto& phase : phases) {
-      device_.processors().run(device_, workloads, phase);
+    for (const Phase& phase : phases) {
+      for (Workload& workload : workloads) {
+        workload.is_light = is_light(phase.values);
+      }
+      device_.processors().run(device_, workloads, phase.kernel);
     }
   }
   for (int chip = 1; repeats && chip < device_.fabric().chips(); ++chip) {
@@ -187,11 +191,12 @@ void OpRun::run_cores(const std::vector<int>& chips, const Tensor& blocked, Host
   if (is_counted()) {
     return;
   }
+  if (declared_flops_ <= 0) {
+    return device_.processors().run(device_, workloads, kernel);
+  }
   device_.processors().run(device_, workloads, [&](Core& core) {
     kernel(core);
-    if (declared_flops_ > 0) {
-      count_share_of(declared_flops_, core, blocked.storage().geometry());
-    }
+    count_share_of(declared_flops_, core, blocked.storage().geometry());
   });
 }
 
@@ -215,6 +220,10 @@ bool OpRun::is_counted() {
     }
   }
   return device_.recorder().has_counted(signature_);
+}
+
+bool OpRun::is_light(Int values) const {
+  return values <= kMostLightValues / device_.fabric().chips();
 }
 
 bool OpRun::writes_to_host() const {
@@ -275,6 +284,7 @@ Workload OpRun::make_workload(const Tensor& blocked, HostOrder order) const {
   Workload workload;
   workload.buffers.reserve(tiles.size());
   workload.operands = operands_.size();
+  Int values = 0;
   for (const auto* group : {&operands_, &results_}) {
     for (const Tensor& tensor : *group) {
       const Int count = tiles[workload.buffers.size()];
@@ -283,8 +293,13 @@ Workload OpRun::make_workload(const Tensor& blocked, HostOrder order) const {
       }
       workload.buffers.push_back({&tensor.storage(), workload.scratch_offset, count});
       workload.scratch_offset += count * tensor.storage().tile_bytes();
+
+      const Geometry& geometry = tensor.storage().geometry();
+      values +=
+          std::min(geometry.matrices * geometry.rows * geometry.columns, 2 * kMostLightValues);
     }
   }
+  workload.is_light = is_light(values);
   for (std::size_t factor = 0; factor < std::min(operands_.size(), std::size(unpackings_));
        ++factor) {
     workload.buffers[factor].unpacking = unpackings_[factor];

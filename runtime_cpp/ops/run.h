@@ -23,6 +23,12 @@ class PeerCores;
 
 class OpRun {
  public:
+  /// What all cores do between two barriers, and about how many values they touch on one chip.
+  struct Phase {
+    std::function<void(Core&)> kernel;
+    Int values;
+  };
+
   OpRun(Device& device, const Launch& launch, std::string_view op);
 
   /// The inferred type of a result, with the layout that the launch gives it.
@@ -78,7 +84,7 @@ class OpRun {
 
   /// For an op that deals out its own work: runs each phase on the first `count` cores of every
   /// chip, once all have ended the phase before. Any core may write any tile of the result.
-  void on_first_cores(Int count, const std::vector<std::function<void(Core&)>>& phases);
+  void on_first_cores(Int count, const std::vector<Phase>& phases);
 
   /// Runs a collective's `kernel` once for each block, with that core of all chips together.
   void on_peer_cores(Topology topology, Int links, const std::function<void(PeerCores&)>& kernel);
@@ -104,6 +110,7 @@ class OpRun {
   /// Whether the recorder has the counts of an equal call. It keeps those of this one if not.
   bool is_counted();
 
+  bool is_light(Int values) const;
   bool writes_to_host() const;
   void close(EthernetLoads ethernet, Exchange exchange);
 

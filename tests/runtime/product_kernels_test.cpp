@@ -9,6 +9,7 @@
 #include "fixtures.h"
 #include "kernels/matmul/pairs.h"
 #include "kernels/matmul/thin.h"
+#include "kernels/unpacking.h"
 
 namespace meshc::testing {
 namespace {
@@ -118,6 +119,52 @@ TEST_CASE("a thin product widens every format, and keeps a NaN to its column") {
                      result.data()},
                     {tiles.data(), encoding, ~0U});
       factors.check(result);
+    }
+  }
+}
+
+TEST_CASE("a thin product has the bits of the usual one, at any scale and under a fidelity") {
+  constexpr int kTiles = 8;
+  std::mt19937 random(3);
+  const auto drawn = [&](int exponent) {
+    FloatTile tile;
+    std::ranges::generate(
+        tile, [&] { return std::ldexp(std::normal_distribution<float>()(random), exponent); });
+    return tile;
+  };
+
+  for (const DataFormat format : {DataFormat::Bf16, DataFormat::Bfp8, DataFormat::Bfp4}) {
+    for (int trial = 0; trial < 200; ++trial) {
+      // A factor times a block's step would overflow or underflow at the ends of these ranges.
+      const auto left_exponent = static_cast<int>(between(random, -135, 120));
+      const auto right_exponent =
+          static_cast<int>(std::clamp<Int>(between(random, -150, 110) - left_exponent, -124, 120));
+      const Encoding encoding{ElementType::F32, format};
+      const MathFidelity fidelity = trial % 2 == 0 ? MathFidelity::Exact : MathFidelity::LoFi;
+      const BitRange kept = only_term(fidelity, {}, encoding)->right;
+
+      std::vector<FloatTile> left, stored(kTiles), widened(kTiles);
+      std::vector<const std::byte*> tiles;
+      for (int tile = 0; tile < kTiles; ++tile) {
+        left.push_back(drawn(left_exponent));
+        auto* bytes = reinterpret_cast<std::byte*>(stored[tile].data());
+        encode(encoding, Rounding::Host, drawn(right_exponent).data(), 0, kTileSize, bytes);
+        unpack_tile(encoding, {}, {kept}, {}, bytes, widened[tile].data());
+        tiles.push_back(bytes);
+      }
+      tiles.resize(kTiles + StreamedTiles::kAhead, tiles[0]);
+
+      const std::vector left_tiles = addresses_of(left), right_tiles = addresses_of(widened);
+      const FloatTile start = drawn(left_exponent + right_exponent);
+      FloatTile expected{}, result{};
+      TileProduct<float> product{left_tiles.data(),      right_tiles.data(),
+                                 kTiles * kTileSide - 3, {1 + trial % kThinRows},
+                                 {start.data()},         expected.data()};
+      Prefetcher idle;
+      multiply(product, idle);
+      product.result = result.data();
+      multiply_thin(product, {tiles.data(), encoding, kept.upto});
+      REQUIRE(result == expected);
     }
   }
 }

@@ -128,7 +128,7 @@ Tensor Memories::allocate_on_host(TensorType type) {
   return host_tensor(array);
 }
 
-Tensor Memories::weight(TensorType type, Int address) const {
+Tensor Memories::weight(TensorType type, Int address) {
   const Int bytes = bytes_of(type, chip_);
   if (memory_space(*type.layout) != MemorySpace::Dram || address < 0 ||
       address % chip_.alignment != 0 || address > weight_bytes_ - bytes) {
@@ -151,7 +151,14 @@ Tensor Memories::weight(TensorType type, Int address) const {
     buffer->first_bank = const_cast<std::byte*>(first.first_bank);
     buffer->bank_stride = first.bank_stride;
   }
-  return Tensor(std::make_shared<Storage>(chip_, std::move(type), buffer));
+
+  const auto storage = std::make_shared<Storage>(chip_, std::move(type), buffer);
+  if (has_data && storage->is_tiled() && storage->geometry().rows > 1) {
+    if (const auto previous = std::exchange(latest_matrix_, buffer)) {
+      previous->next_matrix = storage;
+    }
+  }
+  return Tensor(storage);
 }
 
 BankImages Memories::image_of_weight(const Buffer& weight, int chip) const {

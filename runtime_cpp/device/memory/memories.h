@@ -29,7 +29,7 @@ class Memories {
 
   /// A tensor that `free_all` spares. Its memory must not have been used, so that it holds zeros.
   Tensor state(TensorType type, Int address);
-  Tensor weight(TensorType type, Int address) const;
+  Tensor weight(TensorType type, Int address);
   Tensor host_tensor(HostArray array) const;
   Tensor alias(const Tensor& tensor, TensorType type) const;
 
@@ -71,6 +71,7 @@ class Memories {
   ThreadPool& pool_;
   Int weight_bytes_;
   WeightImages weights_;
+  std::shared_ptr<Buffer> latest_matrix_;
   int first_chip_ = 0;
   Banks dram_;
   Banks l1_;

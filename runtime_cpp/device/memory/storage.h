@@ -14,6 +14,8 @@
 
 namespace meshc {
 
+class Storage;
+
 /// One allocation: the same range of addresses in every bank of a memory. Views share it.
 struct Buffer {
   MemorySpace space = MemorySpace::Host;
@@ -40,6 +42,9 @@ struct Buffer {
 
   /// Where a weight lies on each chip of this process, if they do not all read the same bytes.
   std::vector<BankImages> shards = {};
+
+  /// For a matrix among the weights, the next one, which probably is used next. Serves prefetching.
+  std::weak_ptr<const Storage> next_matrix = {};
 
   /// Keeps the bytes of a host tensor alive.
   HostArray host = {};

@@ -111,7 +111,8 @@ void Recorder::close_op(Entry&& entry, const std::string& signature) {
   const std::size_t index = sites_.next_op();
 
   if (index == entries_.size()) {
-    entries_.push_back({std::move(entry.op), EthernetLoads(fabric_), entry.writes_to_host, entry.is_narrow});
+    entries_.push_back(
+        {std::move(entry.op), EthernetLoads(fabric_), entry.writes_to_host, entry.is_narrow});
     entries_.back().op.calls = 0;
   } else {
     entries_[index].op.host_us += entry.op.host_us;

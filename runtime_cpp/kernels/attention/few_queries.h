@@ -10,7 +10,8 @@
 
 namespace meshc {
 
-// The next two advance their prefetcher once for `Prefetcher::kLines` rows of a face that they read.
+// The next two advance their prefetcher once for `Prefetcher::kLines` rows of a face that they
+// read.
 
 /// Adds the products of a query and some keys to their `scores`. `tiles` is one tile row of keys,
 /// `size` columns wide. The scores of its other rows may gain anything.

@@ -4,119 +4,83 @@
 #include <array>
 #include <utility>
 
-#include "base/widening.h"
+#include "kernels/matmul/streams.h"
 
 namespace meshc {
 namespace {
 
-constexpr int kTileVectors = kTileSide / kFloatLanes;
-
 /// Half of the registers hold sums, since widening needs the rest.
 constexpr int kRowsInRegisters = std::min(kThinRows, kVectorRegisters / 2 / kTileVectors);
 
-/// Memory gives a fifth more when the host fetches from this many tiles at once, rather than one.
-constexpr int kStreams = 4;
-constexpr int kTermsPerFetch = 4;
-
-// A stream holds one tile at a time. `open` says whether `load` may ignore the code for NaN. `load`
-// gives a vector of one row, which is named by its number among the rows of all four faces.
-struct StreamOfF32 {
-  static constexpr int kTileBytes = 4 * kTileSize;
-
-  bool open(const std::byte* tile) {
-    values = reinterpret_cast<const float*>(tile);
-    return true;
-  }
-
-  template <bool kHasNan>
-  Floats load(std::size_t face_row, int column, std::int32_t) const {
-    return Floats::load(values + face_row * kFaceSide + tile_offset(0, column));
-  }
-
-  const float* values;
-};
-
-struct StreamOfBf16 {
-  static constexpr int kTileBytes = 2 * kTileSize;
-
-  bool open(const std::byte* tile) {
-    bytes = tile;
-    return true;
-  }
-
-  template <bool kHasNan>
-  Floats load(std::size_t face_row, int column, std::int32_t mask) const {
-    const std::byte* row = bytes + 2 * kFaceSide * face_row;
-    return floats_from(bits_of(widen_bf16(row + 2 * tile_offset(0, column))) & mask);
-  }
-
-  const std::byte* bytes;
-};
-
-template <int kBits>
-struct StreamOfBlocks {
-  static constexpr int kExponents = kTileSize / kFaceSide;
-  static constexpr int kTileBytes = kExponents + kTileSize * kBits / 8;
-
-  bool open(const std::byte* tile) {
-    exponents = reinterpret_cast<const std::uint8_t*>(tile);
-    return !sign_magnitudes<kBits, kCodeLanes>(exponents + kExponents, kTileSize, magnitudes);
-  }
-
-  template <bool kHasNan>
-  Floats load(std::size_t face_row, int column, std::int32_t mask) const {
-    const int across = tile_offset(0, column);
-    const Floats values = widen_block<kHasNan>(magnitudes + face_row * kFaceSide + across,
-                                               (exponents + face_row)[across / kFaceSide]);
-    return kBits == 4 ? values : floats_from(bits_of(values) & mask);
-  }
-
-  const std::uint8_t* exponents;
-  alignas(kCacheLineBytes) std::int8_t magnitudes[kTileSize];
-};
-
-/// Fetches for the terms from `k` on of the first of `tiles`. Each later tile comes in quarters,
-/// during the tiles before it.
+/// Keeps memory busy with the tiles of a list, ahead of the one that is being multiplied.
+///
+/// Tiles come in groups. While one is multiplied, the start of each tile of the next is
+/// prefetched. Plain loads then bring the rest, from all tiles at once: those start the processor's
+/// own prefetcher, which keeps more lines under way than instructions can.
 template <int kTileBytes>
-[[gnu::always_inline]] inline void fetch_ahead(const std::byte* const* tiles, int k) {
-  constexpr int kNearest = std::min(4 * kTileSize / kTileBytes, StreamedTiles::kAhead - 3);
-  constexpr int kQuarter = kTileBytes / kStreams;
-  constexpr int kBytes = kQuarter / (kTileSide / kTermsPerFetch);
+class TileFetcher {
+ public:
+  /// How many terms of a tile go with each call of `prefetch`.
+  static constexpr int kTerms = kTileBytes > 2 * kTileSize ? 4 : 8;
 
-#pragma GCC unroll 4
-  for (int stream = 0; stream < kStreams; ++stream) {
-    const std::byte* start = tiles[kNearest + stream] + (kStreams - 1 - stream) * kQuarter;
-    for (int line = 0; line < kBytes; line += kCacheLineBytes) {
-      __builtin_prefetch(start + k / kTermsPerFetch * kBytes + line, 0, 0);
+  TileFetcher(const std::byte* const* tiles, int count) : later_(tiles), end_(tiles + count) {}
+
+  void begin_tile(const std::byte* const* tile) {
+    if (tile == later_) {
+      later_ = std::min(tile + kGroupTiles, end_);
+      fetched_ = 0;
+      load_lines(tile, later_ - tile);
     }
   }
-}
 
-template <class Stream, int kRows>
+  [[gnu::always_inline]] void prefetch() {
+#pragma GCC unroll 8
+    for (int tile = 0; tile < kGroupTiles; ++tile) {
+      __builtin_prefetch(later_[tile] + fetched_);
+    }
+    fetched_ += kPrefetchedBytes / (kGroupTiles * kTileSide / kTerms);
+  }
+
+ private:
+  static constexpr int kGroupTiles = StreamedTiles::kAhead;
+  static constexpr int kPrefetchedBytes = kTileBytes * 3 / 4;
+
+  static void load_lines(const std::byte* const* tiles, std::ptrdiff_t count) {
+    for (int at = 0; at < kTileBytes; at += kCacheLineBytes) {
+#pragma GCC unroll 8
+      for (std::ptrdiff_t tile = 0; tile < kGroupTiles; ++tile) {
+        [[maybe_unused]] const std::byte first =
+            *static_cast<const volatile std::byte*>(tiles[std::min(tile, count - 1)] + at);
+      }
+    }
+  }
+
+  const std::byte* const* later_;
+  const std::byte* const* end_;
+  std::size_t fetched_ = 0;
+};
+
+template <class Stream, int kRows, bool kMasks>
 void multiply_rows(const TileProduct<float>& product, const StreamedTiles& right, int row) {
+  using Fetcher = TileFetcher<Stream::kTileBytes>;
   const int corner = tile_offset(row, 0);
   const auto mask = std::bit_cast<std::int32_t>(right.mask);
-  Floats sums[kRows][kTileVectors];
+  TileRow sums[kRows];
   for_each_sum(sums, [&](Floats& sum, int r, int c) {
     sum = product.start.load(corner + tile_offset(r, c));
     __builtin_prefetch(product.result + corner + tile_offset(r, c), 1);
   });
+#pragma GCC unroll 4
+  for (TileRow& each : sums) {
+    Stream::shuffle(each);
+  }
 
   Stream stream;
-  const auto add_term = [&]<bool kHasNan>(const float* factors,
-                                          std::size_t face_row) __attribute__((always_inline)) {
-#pragma GCC unroll 8
-    for (int vector = 0; vector < kTileVectors; ++vector) {
-      const Floats values = stream.template load<kHasNan>(face_row, vector * kFloatLanes, mask);
-#pragma GCC unroll 4
-      for (int r = 0; r < kRows; ++r) {
-        sums[r][vector] = Floats(factors[tile_offset(r, 0)]) * values + sums[r][vector];
-      }
-    }
-  };
-
   const int tiles = (product.depth + kTileSide - 1) / kTileSide;
+  Fetcher fetcher(right.tiles, tiles);
+
   for (int tile = 0; tile < tiles; ++tile) {
+    fetcher.begin_tile(right.tiles + tile);
     const float* left = product.left[tile] + corner;
     const float* next = product.left[std::min(tile + 1, tiles - 1)] + corner;
     for (int r = 0; r < kRows; ++r) {
@@ -126,33 +90,41 @@ void multiply_rows(const TileProduct<float>& product, const StreamedTiles& right
 
     const int terms = std::min(kTileSide, product.depth - tile * kTileSide);
     int k = 0;
-    if (stream.open(right.tiles[tile])) {
+    if (stream.open(right.tiles[tile], left)) {
 #pragma GCC unroll 1
-      for (; k + kTermsPerFetch <= terms; k += kTermsPerFetch) {
-        fetch_ahead<Stream::kTileBytes>(right.tiles + tile, k);
+      for (; k + Fetcher::kTerms <= terms; k += Fetcher::kTerms) {
+        fetcher.prefetch();
         const float* factors = left + tile_offset(0, k);
         const std::size_t face_row = tile_offset(k, 0) / kFaceSide;
-#pragma GCC unroll 4
-        for (int i = 0; i < kTermsPerFetch; ++i) {
-          add_term.template operator()<false>(factors + i, face_row + i);
+#pragma GCC unroll 8
+        for (int i = 0; i < Fetcher::kTerms; ++i) {
+          stream.template add<kMasks>(factors + i, face_row + i, mask, sums);
         }
       }
     }
 #pragma GCC unroll 1
     for (; k < terms; ++k) {
-      add_term.template operator()<true>(left + tile_offset(0, k), tile_offset(k, 0) / kFaceSide);
+      TileRow values;
+      stream.load(tile_offset(k, 0) / kFaceSide, mask, values);
+      add_outer_product(left + tile_offset(0, k), values, sums);
     }
   }
 
+#pragma GCC unroll 4
+  for (TileRow& each : sums) {
+    Stream::unshuffle(each);
+  }
   for_each_sum(sums, [&](Floats& sum, int r, int c) {
     product.clamp(sum).store(product.result + corner + tile_offset(r, c));
   });
 }
 
-template <class Stream, int... kIndices>
-void multiply_streamed(const TileProduct<float>& product, const StreamedTiles& right,
-                       std::integer_sequence<int, kIndices...>) {
-  static constexpr std::array kKernels{multiply_rows<Stream, kIndices + 1>...};
+template <template <int> class Stream, bool kMasks>
+void multiply_streamed(const TileProduct<float>& product, const StreamedTiles& right) {
+  static constexpr auto kKernels = []<int... kIndices>(std::integer_sequence<int, kIndices...>) {
+    return std::array{multiply_rows<Stream<kIndices + 1>, kIndices + 1, kMasks>...};
+  }(std::make_integer_sequence<int, kRowsInRegisters>());
+
   for_each_even_part(product.extent.rows, kRowsInRegisters,
                      [&](int row, int rows) { kKernels[rows - 1](product, right, row); });
 }
@@ -166,15 +138,18 @@ bool can_stream(Encoding encoding, std::uint32_t mask) {
 }
 
 void multiply_thin(const TileProduct<float>& product, const StreamedTiles& right) {
-  constexpr auto kRows = std::make_integer_sequence<int, kRowsInRegisters>();
+  // No fidelity drops a bit of bfp4.
+  const bool masks = right.mask != ~0U;
   if (right.encoding.format == DataFormat::Bfp8) {
-    multiply_streamed<StreamOfBlocks<8>>(product, right, kRows);
+    masks ? multiply_streamed<StreamOfBfp8, true>(product, right)
+          : multiply_streamed<StreamOfBfp8, false>(product, right);
   } else if (right.encoding.format == DataFormat::Bfp4) {
-    multiply_streamed<StreamOfBlocks<4>>(product, right, kRows);
+    multiply_streamed<StreamOfBfp4, false>(product, right);
   } else if (right.encoding.is_bf16()) {
-    multiply_streamed<StreamOfBf16>(product, right, kRows);
+    masks ? multiply_streamed<StreamOfBf16, true>(product, right)
+          : multiply_streamed<StreamOfBf16, false>(product, right);
   } else {
-    multiply_streamed<StreamOfF32>(product, right, kRows);
+    multiply_streamed<StreamOfF32, false>(product, right);
   }
 }
 

@@ -16,7 +16,7 @@ inline constexpr int kThinRows = 4;
 /// The right tiles of a thin product.
 struct StreamedTiles {
   /// The list goes on with this many of the tiles that the host reads next, for prefetching.
-  static constexpr int kAhead = 7;
+  static constexpr int kAhead = 6;
 
   const std::byte* const* tiles;
   Encoding encoding;

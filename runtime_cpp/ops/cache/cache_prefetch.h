@@ -1,5 +1,5 @@
-// Lists the keys and values that the host should prefetch, since a few queries would mostly wait for
-// them. It changes no result and no counter.
+// Lists the keys and values that the host should prefetch, since a few queries would mostly wait
+// for them. It changes no result and no counter.
 #pragma once
 
 #include <cstdint>

@@ -95,8 +95,7 @@ class CacheWriter {
         for_each_run(piece, face, [&](Int column, Int source, int count) {
           rows.read(piece.first_row + done, source, count, values + (column - face.first));
         });
-        result.write(row, face.first,
-                     static_cast<int>(face.size()), values);
+        result.write(row, face.first, static_cast<int>(face.size()), values);
       });
     }
   }
@@ -169,14 +168,15 @@ void execute::cache_update(OpRun& run, const Tensor& cache, const Tensor& rows, 
       .strips = Divisor(tiles_for(tokens)),
       .cores = Divisor(cores)};
 
-  std::vector<std::function<void(Core&)>> phases;
+  std::vector<OpRun::Phase> phases;
   if (copies) {
-    phases.emplace_back([&](Core& core) { copy_share_of_cache(core, cores); });
+    phases.push_back({[&](Core& core) { copy_share_of_cache(core, cores); }, prod(cache.shape())});
   }
-  phases.emplace_back([&](Core& core) {
+  const auto update = [&](Core& core) {
     core.always_transfer();
     update_cache_on_core(core, plan);
-  });
+  };
+  phases.push_back({update, 2 * prod(rows.shape()) + cores * kTileSize});
   run.has_indirect_addresses();
   run.on_first_cores(cores, phases);
 }

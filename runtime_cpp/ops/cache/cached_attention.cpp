@@ -167,9 +167,8 @@ void CachedAttention<Queries>::do_job(Int index, Int part) {
   for_each_part(job.heads, shape_.group(), [&](Interval heads) {
     const Int kv_head = heads.first / shape_.group();
     stream(kv_head, sequence.user, own,
-           heads.end < job.heads.end
-               ? CacheRows{sequence.user * shape_.kv_heads + kv_head + 1, own}
-               : guess_next_rows(index, sequence.user, keys));
+           heads.end < job.heads.end ? CacheRows{sequence.user * shape_.kv_heads + kv_head + 1, own}
+                                     : guess_next_rows(index, sequence.user, keys));
   });
 
   if (parts > 1) {
@@ -387,17 +386,18 @@ void execute::cached_attention(OpRun& run, const Tensor& query, const Tensor& ke
   const bool has_few = !plan.units && split.strip_tokens * split.tile_heads <= FewQueries::kMost;
   KeptResults kept(split, device.fabric().chips(), device.mode() != Mode::DryRun);
 
-  std::vector<std::function<void(Core&)>> phases;
-  phases.emplace_back([&](Core& core) {
+  const auto attend = [&](Core& core) {
     core.always_transfer();
     has_few ? CachedAttention<FewQueries>(core, plan, kept).run()
             : CachedAttention<ManyQueries>(core, plan, kept).run();
-  });
+  };
+  const auto merge = [&](Core& core) {
+    core.always_transfer();
+    merge_on_core(core, split, kept);
+  };
+  std::vector<OpRun::Phase> phases{{attend, prod(query.shape()) * shape.capacity}};
   if (split.parts > 1) {
-    phases.emplace_back([&](Core& core) {
-      core.always_transfer();
-      merge_on_core(core, split, kept);
-    });
+    phases.push_back({merge, prod(query.shape()) * split.parts});
   }
   run.has_indirect_addresses();
   run.on_first_cores(split.cores, phases);

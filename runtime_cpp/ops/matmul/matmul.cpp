@@ -1,4 +1,5 @@
 // Matrix products.
+#include "device/processors.h"
 #include "meshc/execute.h"
 #include "ops/matmul/contraction.h"
 #include "ops/matmul/host_prefetch.h"
@@ -57,9 +58,12 @@ void execute::matmul(OpRun& run, const Tensor& a, const Tensor& b,
     }
     if constexpr (kIsWide<T>) {
       if (plan.method.kernel == ProductMethod::kThin && can_view_whole_depth(run)) {
-        expect_weights_after(run, *b.storage().buffer());
-        return run.on_cores([&](Core& core) { multiply_thin_block(core, plan, batches); },
-                            order_for_reuse(a, b));
+        ThreadPool& pool = run.device().processors().pool();
+        const auto multiply = [&](Core& core) {
+          expect_weights_after(core, pool);
+          multiply_thin_block(core, plan, batches);
+        };
+        return run.on_cores(std::ref(multiply), order_for_reuse(a, b));
       }
     }
     run.on_cores(

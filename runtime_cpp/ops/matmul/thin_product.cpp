@@ -95,11 +95,26 @@ bool can_view_whole_depth(const OpRun& run) {
          left_tiles <= kMostLeftTiles;
 }
 
-void expect_weights_after(OpRun& run, const Buffer& weight) {
-  if (weight.is_weight && weight.first_bank != nullptr) {
-    const auto banks = static_cast<int>(run.device().chip().dram_banks.size());
-    run.device().processors().pool().idle_prefetch().expect(weight.first_bank + weight.bytes,
-                                                            weight.bank_stride, banks);
+void expect_weights_after(const Core& core, ThreadPool& pool) {
+  // The first thread is never idle: it sets up the next op.
+  const std::size_t turns = core.turns();
+  if (core.thread() == 0 ||
+      std::cmp_not_equal(core.turn(), pool.first_task(turns, core.thread()))) {
+    return;
+  }
+  const auto next = core.operand(kRightOperand).tensor->buffer()->next_matrix.lock();
+  if (!next) {
+    return;
+  }
+
+  const Geometry& tiles = next->geometry();
+  IdlePrefetch& prefetch = pool.idle_prefetch(core.thread());
+  prefetch.restart(next->tile_bytes());
+  for (TileIndex tile{0, pool.first_task(tiles.tile_columns, core.thread())};
+       tile.column < tiles.tile_columns && prefetch.has_room();) {
+    prefetch.add(next->host_bytes(tile).data());
+    tile = tile.row + 1 < tiles.tile_rows ? TileIndex{tile.row + 1, tile.column}
+                                          : TileIndex{0, tile.column + 1};
   }
 }
 
