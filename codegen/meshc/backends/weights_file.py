@@ -6,10 +6,12 @@ All of it is ready to be mapped in place. docs/reference/emitted-program.md has 
 import hashlib
 import os
 import struct
+import sys
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -32,6 +34,7 @@ _VERSION_WITH_SHARDS = 2
 _HOST_PAGE_BYTES = 4096
 
 _MOST_THREADS = 4
+_NICENESS = 5
 _BYTES_IN_FLIGHT = 64 << 20
 """While the weights that are being written take more than this, no other is computed."""
 
@@ -105,6 +108,13 @@ class _Writers:
         return future
 
 
+def _give_way() -> None:
+    """Leaves a whole processor to the C++ compiler, which runs meanwhile and on one thread."""
+    if sys.platform == "linux":  # Elsewhere a priority is the whole process's.
+        with suppress(OSError):
+            os.nice(_NICENESS)
+
+
 def _is_finite(values: NDArray[Any]) -> bool:
     """Whether all values are finite. It reads them in pieces, to need no large temporary."""
     pieces = np.nditer(values, ("external_loop", "buffered", "zerosize_ok"), buffersize=1 << 18)
@@ -120,7 +130,7 @@ def write_weights(program: LaidOutProgram, path: Path) -> int:
     digest = hashlib.sha256(f"{banks} {bytes_per_bank}".encode())
 
     threads = min(os.cpu_count() or 1, _MOST_THREADS)
-    with path.open("wb") as file, ThreadPoolExecutor(threads) as pool:
+    with path.open("wb") as file, ThreadPoolExecutor(threads, initializer=_give_way) as pool:
         common = _BankImages(file, _HOST_PAGE_BYTES, banks, stride)
         end = common.end
         directory: list[bytes] = []

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from meshc.cost.blocks import Blocks, Floats
+from meshc.cost.blocks import Blocks, Floats, Touches
 from meshc.cost.exchanges import timing_of
 from meshc.cost.patterns import Pattern
 from meshc.cost.products import on_intrinsics
@@ -26,6 +26,9 @@ Access = tuple[Pattern, Blocks]
 
 KEPT_TRAFFIC = 1 << 15
 """How many vectors of traffic are kept. Each takes 3 kB or so."""
+
+KEPT_TOUCHES = 1 << 20
+"""How many entries of lists of touches are kept. Each takes 32 bytes."""
 
 _VALUES_AT_A_TIME = 1 << 16
 _MOST_TERMS = 64
@@ -48,6 +51,8 @@ class CostModel:
         self.one_block = Blocks(Tiles(1, 1, 1), Split(chip.grid, 1, 1), chip.grid)
         self._traffic: dict[Banks, dict[Access | None, Floats]] = {}
         self._vectors = 0
+        self._touches: dict[tuple[Access, Tiles], Touches] = {}
+        self._entries = 0
 
     def of(self, kernel: Kernel, tensors: Sequence[Hashable], weights: Sequence[bool]) -> "OpCosts":
         """`tensors` tells which of the op's operands and results are the same memory."""
@@ -98,10 +103,19 @@ class CostModel:
 
         known = self._traffic[banks]
         new = [each for each in dict.fromkeys(accesses) if each and each not in known]
-        lists = (pattern.touches(blocks, banks.tiles) for pattern, blocks in new)
+        lists = (self._touches_of(each, banks.tiles) for each in new)
         known.update(zip(new, self.network.traffic(lists, banks), strict=True))
         self._vectors += len(new) * len(banks.layouts)
         return np.array([known[each] for each in accesses])
+
+    def _touches_of(self, access: Access, tiles: Tiles) -> Touches:
+        if (touches := self._touches.get((access, tiles))) is None:
+            if self._entries > KEPT_TOUCHES:
+                self._touches, self._entries = {}, 0
+            pattern, blocks = access
+            touches = self._touches[access, tiles] = pattern.touches(blocks, tiles)
+            self._entries += len(touches.core)
+        return touches
 
 
 class OpCosts:

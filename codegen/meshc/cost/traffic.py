@@ -126,10 +126,11 @@ class _Rings(NamedTuple):
 
         Whole bytes add up exactly, so the order in which BLAS sums them cannot sway a plan.
         """
-        rings, endpoints = self.members.shape
         loads = amounts.swapaxes(0, 1) @ self.routes
-        totals = (self.members @ loads.reshape(endpoints, -1)).reshape(rings, len(amounts), -1)
-        return totals.swapaxes(0, 1).reshape(len(amounts), -1)
+
+        # As one product this would wake BLAS's threads, which costs more than they save.
+        totals: Floats = self.members @ loads.swapaxes(0, 1)
+        return totals.reshape(len(amounts), -1)
 
 
 class Network:

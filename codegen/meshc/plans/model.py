@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from typing import NoReturn
 
 from meshc.errors import MeshcError
@@ -16,6 +15,8 @@ Progress = Callable[[str, int, int], None]
 
 
 def this_release() -> str:
+    from importlib.metadata import version  # It takes 20 ms, and only plan files need it.
+
     return f"meshc {version('meshc')}"
 
 

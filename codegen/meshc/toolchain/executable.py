@@ -42,7 +42,7 @@ def build_executable(
     command = [*compiler.command, *_FLAGS, *runtime.options, *compiler.compile_flags]
     header = precompiled_header(sources, runtime, command, progress)
     custom = custom_objects(custom_ops, runtime, progress) if custom_ops else []
-    link_flags = [*compiler.link_flags, *(mpi.link_flags if mpi else ())]
+    link_flags = [*header.link_flags, *compiler.link_flags, *(mpi.link_flags if mpi else ())]
     command += mpi.compile_flags if mpi else ()
 
     # The assembler of a compiler that was stopped may still be writing.

@@ -31,7 +31,8 @@ class Record:
 
     @cached_property
     def _key(self) -> tuple[Any, ...]:
-        return tuple(each.kind.key(getattr(self, each.name)) for each in self._parameters)
+        members = vars(self)
+        return tuple([each.kind.key(members[each.name]) for each in self._parameters])
 
     def __eq__(self, other: object) -> bool:
         return self is other or (type(other) is type(self) and self._key == other._key)

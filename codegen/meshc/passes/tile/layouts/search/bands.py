@@ -4,11 +4,10 @@ This comes before the search, because a weight has one layout for all the functi
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import prod
 
-from meshc.cost.model import Layouts
 from meshc.cost.tiles import Split
 from meshc.ir.regions import ancestor_in
 from meshc.ir.tile_layouts import HOST, all_banks, even_shard, interleaved
@@ -24,6 +23,9 @@ from meshc_dialects.support import type_of
 
 LEAST_GAIN = 0.03
 """The share of its readers' time that a weight must save, since their other layouts are guessed."""
+
+RETRIED_SPLITS = 12
+"""How many of the splits that are best without bands are timed with them too."""
 
 
 def in_bands(weight: Buffer, chip: Chip) -> TileLayout:
@@ -69,7 +71,7 @@ class _Judge:
 
     def __init__(self, problem: Problem, fixed: Fixed) -> None:
         self._problem, self._chip, self._fixed = problem, problem.chip, fixed
-        self._known: dict[object, float] = {}
+        self._known: dict[object, dict[Split, float]] = {}
         self._plain_layouts: dict[object, TileLayout] = {}
 
     def prefers_bands(self, weight: Buffer, readers: Sequence[Site]) -> bool:
@@ -97,25 +99,28 @@ class _Judge:
 
     def _ns(self, site: Site, weight: Buffer, layout: TileLayout) -> float:
         """The least time of a reader, with the weight in some layout."""
+        return min(self._times(site, weight, layout).values())
+
+    def _times(self, site: Site, weight: Buffer, layout: TileLayout) -> dict[Split, float]:
         layouts = tuple(layout if each is weight else self._plain(each) for each in site.tensors)
         key = site.costs, layouts, self._fixed.splits.get(site.op)
         if key not in self._known:
-            self._known[key] = self._least_ns(site, layouts, band_of(layout))
+            splits = self._splits(site, weight, layout)
+            schedules = list(map(self._problem.schedules(site).typical, splits))
+            times = site.costs.times(schedules, [(each,) for each in layouts])
+            self._known[key] = dict(zip(splits, times.tolist(), strict=True))
         return self._known[key]
 
-    def _least_ns(self, site: Site, layouts: Layouts, band: int | None) -> float:
-        typical = self._problem.schedules(site).typical
-        schedules = [typical(split) for split in self._splits(site, band)]
-        return float(site.costs.times(schedules, [(each,) for each in layouts]).min())
-
-    def _splits(self, site: Site, band: int | None) -> Iterator[Split]:
+    def _splits(self, site: Site, weight: Buffer, layout: TileLayout) -> Sequence[Split]:
         tiles = site.costs.kernel.result
         if split := self._fixed.splits.get(site.op):
-            yield split
-            return
-        yield from all_splits(tiles, self._chip.grid)[:RANKED_SPLITS]
-        if band:
-            yield from splits_near_banks(tiles, band, self._chip)
+            return [split]
+        if layout == weight.layout or not (band := band_of(layout)):
+            return all_splits(tiles, self._chip.grid)[:RANKED_SPLITS]
+
+        without = self._times(site, weight, weight.layout)
+        best = sorted(without, key=without.__getitem__)[:RETRIED_SPLITS]
+        return [*best, *splits_near_banks(tiles, band, self._chip)]
 
     def _plain(self, tensor: Buffer | None) -> TileLayout:
         """Interleaved, and in L1 unless the tensor is too large to be likely to stay there."""
