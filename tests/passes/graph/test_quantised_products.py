@@ -109,6 +109,24 @@ def test_sums_are_exact_though_they_pass_the_digits_of_f32(kind):
     np.testing.assert_array_equal(y.reshape(2, 40), expected / 2)
 
 
+@pytest.mark.parametrize("depth", [257, 514, 515, 1024, 1025, 2049, 4099])
+@pytest.mark.parametrize(
+    ("kind", "value", "point"), [("i1", 127, 0), ("i1", 127, 126), ("u1", 255, 254)]
+)
+def test_zero_points_leave_no_rounding_error_behind(depth, kind, value, point):
+    """The stored bytes have large sums, and the centred ones small."""
+    x, weight = np.full((2, depth), 253, "u1"), np.full((depth, 3), value, kind)
+    x[:, 0] = 254, 255
+    nodes = [
+        node("MatMulInteger", ["x", "w", "zero", "w_zero"], "sums"),
+        node("Cast", ["sums"], "y", to=1),
+    ]
+    weights = {"w": weight, "zero": np.uint8(253), "w_zero": np.array(point, kind)}
+    y, ops = run(make_model(nodes, {"x": x}, ["y"], weights), {"x": x})
+    assert any(op["op"].startswith("quantised") for op in ops)
+    np.testing.assert_array_equal(y, (x.astype("i8") - 253) @ (weight.astype("i8") - point))
+
+
 def test_sums_that_stay_integers_are_exact_beyond_the_digits_of_f32():
     a, b = codes(2, 3001) | 128, codes(3001, 40) | 128
     model = make_model([node("MatMulInteger", ["a", "b"], "y")], {"a": a}, ["y"], {"b": b})

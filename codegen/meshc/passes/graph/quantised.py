@@ -26,6 +26,7 @@ from meshc.passes.graph.matching import (
     uniform_value,
 )
 from meshc.passes.graph.quantised_operands import (
+    Operand,
     centred,
     in_floats,
     is_small,
@@ -73,7 +74,7 @@ def _has_integer_products(program: Program) -> bool:
 
 @narrowing.on(ops.CastOp)
 def multiply_bytes(op: ops.CastOp, builder: Builder) -> SSAValue | None:
-    """With zero points p and q, sum((a - p)(b - q)) = sum(ab) - p sum(b - q) - q sum(a)."""
+    """With zero points p and q, sum((a - p)(b - q)) = sum(ab) - q sum(a) - p sum(b - q)."""
     product, addends = _sum_behind(op.input)
     if op.element != _F32 or product is None:
         return None
@@ -87,11 +88,18 @@ def multiply_bytes(op: ops.CastOp, builder: Builder) -> SSAValue | None:
     is_dense = not isinstance(product, ops.ConvOp) or product.groups == 1
     a = (left_operand if is_recipe(right) and not _reads_zeros(product) else centred)(left, builder)
     b = right_operand(right, builder)
-    b = b if is_dense or b.zero_point is None else centred(right, builder)
+    depth = shape_of(right)[-2]
+    if b.zero_point is not None and not (is_dense and _corrects_exactly(a, b, depth)):
+        b = centred(right, builder)
+    if (a.shift or a.zero_point is not None) and not _corrects_exactly(a, b, depth):
+        a = centred(left, builder)
 
     # The terms stay integers until the chain reads them, so that no format rounds them.
     terms = _Terms(_product(product, a.stored, b.stored, builder))
     starts = [product.bias] if product.bias is not None else []
+    if b.zero_point is not None:
+        ones = builder.constant(np.ones((depth, 1), np.int8))
+        terms.subtract(_product(product, a.stored, ones, builder), b.zero_point)
     if a.shift or a.zero_point is not None:
         axis, shift = len(shape_of(right)) - 2, scalar(builder, a.shift, right)
         columns = builder.emit(ops.ReduceOp(right, kind=ops.ReduceKind.Sum, axis=axis))
@@ -102,14 +110,20 @@ def multiply_bytes(op: ops.CastOp, builder: Builder) -> SSAValue | None:
                 shift = builder.emit(ops.SubOp(shift, builder.cast(a.zero_point, _I32)))
             if a.zero_point is None or uniform_value(a.zero_point) != a.shift:
                 starts.append(builder.emit(ops.MulOp(shift, columns)))
-    if b.zero_point is not None:
-        ones = builder.constant(np.ones((shape_of(right)[-2], 1), np.int8))
-        terms.subtract(_product(product, a.stored, ones, builder), b.zero_point)
     if starts:
         terms.add(reduce(lambda x, y: builder.emit(ops.AddOp(x, y)), starts))
     for addend in addends:
         terms.add(addend)
     return terms.total(builder)
+
+
+def _corrects_exactly(a: Operand, b: Operand, depth: int) -> bool:
+    """Whether f32 holds the sums of the stored values, and each term that is taken from them."""
+
+    def largest(operand: Operand) -> int:
+        return 128 if element_of(operand.stored) == ElementType.i8 else 255
+
+    return largest(a) * (largest(b) if b.zero_point is None else 255) * depth <= 2**24
 
 
 def _sum_behind(value: SSAValue) -> tuple[Contraction | None, list[SSAValue]]:
