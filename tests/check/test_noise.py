@@ -90,6 +90,16 @@ def write_inputs(folder):
     return folder / "x.npz"
 
 
+def test_the_reference_does_not_saturate_bytes_that_are_inputs(tmp_path):
+    """So they are to the part of a model that checks one node."""
+    x, weights = np.full((4, 64), 255, "u1"), {"w": np.full((64, 8), 127, "i1")}
+    model = make_model([node("MatMulInteger", ["x", "w"], "y")], {"x": x}, ["y"], weights)
+    onnx.save(model, tmp_path / "m.onnx")
+    np.savez(tmp_path / "x.npz", x=x)
+    result = meshc("check", tmp_path / "m.onnx", "--inputs", tmp_path / "x.npz", "-O1")
+    assert result.exit_code == 0 and "Every output matches" in result.stdout
+
+
 def test_the_reference_does_not_saturate_products_of_bytes(tmp_path):
     """ONNX Runtime would, on a CPU without VNNI."""
     nodes = [

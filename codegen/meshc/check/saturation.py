@@ -34,6 +34,7 @@ def make_weights_unsigned(graph: GraphProto) -> None:
     """Adds 128 to i8 weights and to their zero points, where the other factor is u8."""
     stored = {tensor.name: tensor for tensor in graph.initializer}
     unsigned = {name for name, tensor in stored.items() if tensor.data_type == TensorProto.UINT8}
+    unsigned |= {x.name for x in graph.input if x.type.tensor_type.elem_type == TensorProto.UINT8}
     unsigned |= {x for n in graph.node if n.op_type == "DynamicQuantizeLinear" for x in n.output}
     copies: dict[str, str] = {}
 
@@ -52,7 +53,7 @@ def make_weights_unsigned(graph: GraphProto) -> None:
 
     for node in graph.node:
         weights, other = _PRODUCTS.get(node.op_type, _Inputs({}, None))
-        if other is None or _input(node, other) in unsigned:
+        if other is None or not unsigned.isdisjoint([node.input[0], _input(node, other)]):
             for weight, position in weights.items():
                 point = _input(node, position)
                 if is_signed(node.input[weight]) and (not point or is_signed(point)):
