@@ -13,7 +13,7 @@ import numpy as np
 from meshc.backends.cpp import DecoderSetup, emit_cpp, emit_custom_ops, with_fingerprint
 from meshc.backends.flatbuffer import emit_flatbuffer
 from meshc.backends.laid_out import LaidOutProgram
-from meshc.backends.weights_file import write_weights
+from meshc.backends.weights_file import check_weights, write_weights
 from meshc.custom import NO_CUSTOM_OPS, CustomOps, load_custom_ops
 from meshc.errors import MeshcError, did_you_mean
 from meshc.execution import CompiledModel, Mode, check_threads, load_library
@@ -332,6 +332,7 @@ def compile_to_cpp(
 
     with staged_folder(folder) as stage:
         program = _laid_out(_lower(model, options), options.custom_ops)
+        check_weights(program)
         reporting = partial(reporting_faults, "the C++ back end")
         weights = reporting()(partial(write_weights, program, stage / "weights.bin"))
         with reporting():

@@ -150,6 +150,28 @@ def test_a_fault_of_meshc_s_is_reported_and_loses_no_other_row(
     assert "failed: " in result.stdout and "Failed: " in (tmp_path / "s.html").read_text()
 
 
+@pytest.mark.parametrize("ending", [KeyboardInterrupt, MemoryError])
+def test_a_stopped_sweep_keeps_its_rows_and_an_earlier_file(ending, model, monkeypatch, tmp_path):
+    expected = meshc.sweep(model, "level=0", jobs=1).rows[0]["device_ns"]
+    sound = estimators.ModelEstimator.estimate
+
+    def stop(self, request):
+        if request.options.level == 1:
+            raise ending
+        return sound(self, request)
+
+    monkeypatch.setattr(estimators.ModelEstimator, "estimate", stop)
+    (tmp_path / "old.csv").write_text("earlier")
+    files = ["-o", tmp_path / "s.csv", "-o", tmp_path / "old.csv"]
+    result = command("sweep", model, "--vary", "level=0,1,2", "--jobs", 1, *files)
+    assert result.exit_code != 0 and "ended before this point" in result.stdout
+
+    with (tmp_path / "s.csv").open() as file:
+        first, *rest = csv.DictReader(file)
+    assert float(first["device_ns"]) == expected and [row["fits"] for row in rest] == ["", ""]
+    assert (tmp_path / "old.csv").read_text() == "earlier"
+
+
 def test_a_size_that_no_decoder_takes_is_refused(checkpoint):
     assert_refused(command("sweep", checkpoint, "--vary", "batch=1,0"), "batch=0: give a whole")
 

@@ -24,6 +24,7 @@ from meshc.backends.initial_state import initial_state_section
 from meshc.backends.laid_out import LaidOutProgram, layout_of
 from meshc.backends.pages import Pages, bands_of, pages_of, widened
 from meshc.ir.placement import addresses_of
+from meshc.ir.recipes import dependencies
 from meshc.ir.shards import shards_of
 from meshc_dialects import meshc as ops
 from meshc_dialects.support import type_of
@@ -120,6 +121,14 @@ def _is_finite(values: NDArray[Any]) -> bool:
     pieces = np.nditer(values, ("external_loop", "buffered", "zerosize_ok"), buffersize=1 << 18)
     with np.errstate(invalid="ignore"):  # A signalling NaN is an answer too.
         return all(np.isfinite(piece).all() for piece in pieces)
+
+
+def check_weights(program: LaidOutProgram) -> None:
+    """Refuses weights whose file is absent, which `write_weights` would find only on its way."""
+    for weight in program.weights:
+        for op in dependencies(weight.recipe):
+            if isinstance(op, ops.ParameterOp) and program.store.lacks(op):
+                program.store.check(op)
 
 
 def write_weights(program: LaidOutProgram, path: Path) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ import click
 from meshc.cli.checkpoints import Sizes, checkpoint_of, size_options
 from meshc.cli.models import model_argument
 from meshc.cli.options import model_options
+from meshc.errors import MeshcError
 from meshc.file_claims import claim_output
 
 if TYPE_CHECKING:
@@ -67,11 +68,23 @@ def command(
         is_csv(file)
         claim_output(file, "-o")
 
+    def keep(unfinished: Sweep) -> None:
+        """An earlier sweep's file may hold more than this one got to."""
+        with suppress(MeshcError, OSError):
+            _publish(unfinished, tuple(file for file in files if not file.exists()))
+
     source = checkpoint_of(model, sizes) or model
     try:
         with _progress_bar() as progress:
             sweep = run_sweep(
-                source, vary, options, sizes, jobs=jobs, progress=progress, building=ProgressBar()
+                source,
+                vary,
+                options,
+                sizes,
+                jobs=jobs,
+                progress=progress,
+                building=ProgressBar(),
+                on_stop=keep,
             )
     except IncompleteSweep as error:
         _publish(error.sweep, files)

@@ -69,7 +69,9 @@ def run_sweep(
     jobs: int | None = None,
     progress: Callable[[int, int], None] | None = None,
     building: BuildProgress | None = None,
+    on_stop: Callable[[Sweep], None] | None = None,
 ) -> Sweep:
+    """As `sweep`. If a signal or the host ends it after some points, `on_stop` gets their rows."""
     if jobs is not None and not (isinstance(jobs, Integral) and 1 <= jobs <= MOST_JOBS):
         raise MeshcError(f"--jobs {jobs!r}: give a whole number from 1 to {MOST_JOBS}")
     if options.save_plan is not None:
@@ -90,13 +92,26 @@ def run_sweep(
         points, axes, replace(options, progress=Options.progress), sizes, estimator
     )
 
-    load_library(building)
-    _run(points, requests, estimator, jobs or usable_processors(), progress or (lambda *_: None))
+    def so_far() -> Sweep:
+        hardware = [hardware_of(requests[n]) if n in requests else {} for n in range(len(points))]
+        mark_best(points, hardware, axes)
+        targets = [request.target for request in requests.values()]
+        return Sweep(name, axes, points, hardware, targets, isinstance(model, Checkpoint))
 
-    hardware = [hardware_of(requests[n]) if n in requests else {} for n in range(len(points))]
-    mark_best(points, hardware, axes)
-    targets = [request.target for request in requests.values()]
-    result = Sweep(name, axes, points, hardware, targets, is_decoder=isinstance(model, Checkpoint))
+    load_library(building)
+    try:
+        _run(
+            points, requests, estimator, jobs or usable_processors(), progress or (lambda *_: None)
+        )
+    except (KeyboardInterrupt, MemoryError, MeshcError, OSError):
+        if on_stop and any(point.figures for point in points):
+            for point in points:
+                if not (point.figures or point.reason):
+                    point.reason, point.failed = "the sweep ended before this point", True
+            on_stop(so_far())
+        raise
+
+    result = so_far()
     if faults := _faults(points):
         raise IncompleteSweep(faults, result)
     return result
