@@ -6,9 +6,12 @@
 #include "base/poison.h"
 #include "device/transfers/row_major.h"
 #include "device/transfers/unpacked_tiles.h"
+#include "kernels/matmul/prefetcher.h"
 
 namespace meshc {
 namespace {
+
+constexpr int kLinesOfNextTile = 16;
 
 bool is_multicast(const CoreGroup* group) {
   return group != nullptr && group->top_left != group->bottom_right;
@@ -132,8 +135,7 @@ const T* TileReader<T>::read_into(Int slot, TileIndex tile, const CoreGroup* gro
   T* values = reinterpret_cast<T*>(stored);
 
   if (unpacked_ != nullptr) {
-    values = unpacked_ + slot * kTileSize;
-    unpack(tile, stored, values);
+    values = unpack(tile, stored, slot, shared_);
   }
   if (core_->is_checked() && buffer_->unpacking.form == Unpacking::kValues) {
     fill_padding(values, geometry().extent(tile), poison<T>());
@@ -159,15 +161,7 @@ void TileReader<T>::read_block(const Block& block, Walk walk, const CoreGroup* g
   }
 
   const auto take = [&](Int slot, TileIndex tile, const std::byte* stored) {
-    values[slot] = reinterpret_cast<const T*>(stored);
-    if (shared != nullptr) {
-      const UnpackedTiles::Found found = shared->find(stored);
-      T* room = found.values ? reinterpret_cast<T*>(found.values) : unpacked_ + slot * kTileSize;
-      if (found.is_new || !found.values) {
-        unpack(tile, stored, room);
-      }
-      values[slot] = room;
-    }
+    values[slot] = shared ? unpack(tile, stored, slot, shared) : reinterpret_cast<const T*>(stored);
     held_[slot] = {tile, values[slot]};
   };
   core_->slot(*buffer_, block.rows * block.columns - 1);
@@ -175,15 +169,26 @@ void TileReader<T>::read_block(const Block& block, Walk walk, const CoreGroup* g
 }
 
 template <class T>
-void TileReader<T>::unpack(TileIndex tile, const std::byte* stored, T* values) const {
-  unpack_tile(tensor().encoding(), tensor().packing(), buffer_->unpacking, geometry().extent(tile),
-              stored, values);
+T* TileReader<T>::unpack(TileIndex tile, const std::byte* stored, Int slot,
+                         UnpackedTiles* shared) const {
+  const auto found = shared ? shared->find(stored) : UnpackedTiles::Found{};
+  T* values = found.values ? reinterpret_cast<T*>(found.values) : unpacked_ + slot * kTileSize;
+  if (found.is_new || !found.values) {
+    // The tile to the right is often next, and would otherwise start from cold.
+    if (tensor().is_tiled() && tile.column + 1 < geometry().tile_columns) {
+      const std::span next = tensor().host_bytes({tile.row, tile.column + 1});
+      prefetch_lines(reinterpret_cast<std::uintptr_t>(next.data()), kLinesOfNextTile);
+    }
+    unpack_tile(tensor().encoding(), tensor().packing(), buffer_->unpacking,
+                geometry().extent(tile), stored, values);
+  }
+  return values;
 }
 
 template <class T>
 UnpackedTiles* TileReader<T>::shared_values(const CoreGroup* group) const {
   if (!std::is_same_v<T, float> || unpacked_ == nullptr || core_->is_checked() ||
-      !is_multicast(group) || operand_ >= std::size(unpacked_by_operand)) {
+      !tensor().is_tiled() || !is_multicast(group) || operand_ >= std::size(unpacked_by_operand)) {
     return nullptr;
   }
   std::unique_ptr<UnpackedTiles>& shared = unpacked_by_operand[operand_];

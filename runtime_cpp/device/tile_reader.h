@@ -23,11 +23,12 @@ void view_columns(Core& core, const Storage& tensor, const Block& block, const C
                   const std::byte** stored);
 void count_block(Core& core, const Storage& tensor, const Block& block, const CoreGroup* group);
 
-/// Whether a buffer's tiles hold values of type T that need no unpacking.
+/// Whether a kernel on values of type T takes a buffer's tiles without unpacking.
 template <class T>
 bool is_ready_to_use(const LandingBuffer& buffer) {
-  return buffer.tensor->encoding().stores<T>() && buffer.tensor->packing().empty() &&
-         buffer.unpacking.only_decodes();
+  return buffer.unpacking.form == Unpacking::kAsStored ||
+         (buffer.tensor->encoding().stores<T>() && buffer.tensor->packing().empty() &&
+          buffer.unpacking.only_decodes());
 }
 
 class UnpackedTiles;
@@ -61,6 +62,10 @@ class TileReader {
 
   const T* read_into(Int slot, TileIndex tile, const CoreGroup* group = nullptr);
 
+  /// Says that some other cores read many of the same tiles, each by a transfer of its own. The
+  /// host then unpacks those only once.
+  void expect_same_reads_by(const CoreGroup& group) { shared_ = shared_values(&group); }
+
   /// Reads a rectangle into the first slots, in the order of `walk`, and lists its values.
   void read_block(const Block& block, Walk walk, const CoreGroup* group, const T** values);
 
@@ -78,7 +83,8 @@ class TileReader {
     const T* values = nullptr;
   };
 
-  void unpack(TileIndex tile, const std::byte* stored, T* values) const;
+  /// The tile's values, in the slot's room unless `shared` has a place for them.
+  T* unpack(TileIndex tile, const std::byte* stored, Int slot, UnpackedTiles* shared) const;
   UnpackedTiles* shared_values(const CoreGroup* group) const;
 
   Core* core_;
@@ -91,6 +97,7 @@ class TileReader {
 
   /// Room for each slot's values, where the stored ones are not of type T.
   T* unpacked_ = nullptr;
+  UnpackedTiles* shared_ = nullptr;
 };
 
 }  // namespace meshc

@@ -16,6 +16,17 @@ Int values_per_slot(const Core& core) {
   return kTileSize + (core.is_checked() ? kGuardValues : 0);
 }
 
+/// Packing stores a tile in one burst, which would wait for lines that other threads have read.
+void hint_destination(const Storage& tensor, TileIndex tile) {
+  if (tensor.is_tiled() && tensor.geometry().extent(tile).rows > kFaceSide) {
+    const std::span bytes = tensor.host_bytes(tile);
+    for (std::size_t at = 0; at < bytes.size(); at += kCacheLineBytes) {
+      __builtin_prefetch(&bytes[at], 1);
+    }
+  }
+  asm volatile("");
+}
+
 }  // namespace
 
 void send_tile(Core& core, const Storage& tensor, TileIndex tile, const std::byte* stored) {
@@ -55,6 +66,7 @@ typename TileWriter<T>::Open TileWriter<T>::open(TileIndex tile, Int slot) {
   T* values = reinterpret_cast<T*>(core_->slot(*buffer_, slot));
   if (unpacked_ != nullptr) {
     values = unpacked_ + slot * values_per_slot(*core_);
+    hint_destination(tensor, tile);
   } else if (core_->has_data() && tensor.is_tiled()) {
     values = reinterpret_cast<T*>(tensor.bytes_at(tensor.locate(tile)));
   }

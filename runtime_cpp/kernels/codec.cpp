@@ -140,6 +140,18 @@ void with_blocks(Encoding encoding, Byte* tile, int offset, Visit visit) {
   encoding.format == DataFormat::Bfp8 ? visit_as(BlockFloat<8>()) : visit_as(BlockFloat<4>());
 }
 
+/// Rounds as the device does, in a third of the instructions, unless a value is beyond bf16's
+/// range.
+bool round_usual_to_bf16(const float* values, int count, std::uint16_t* stored) {
+  std::uint32_t largest = 0;
+  for (int at = 0; at < count; ++at) {
+    const auto bits = std::bit_cast<std::uint32_t>(values[at]);
+    largest = std::max(largest, bits << 1);
+    stored[at] = static_cast<std::uint16_t>((bits + 0x8000) >> 16);
+  }
+  return largest <= 0x7F7F0000U << 1;
+}
+
 }  // namespace
 
 template <class T>
@@ -164,6 +176,12 @@ void decode(Encoding encoding, const std::byte* stored, int offset, int count, T
 template <class T>
 void encode(Encoding encoding, Rounding rounding, const T* values, int offset, int count,
             std::byte* stored) {
+  if constexpr (std::same_as<T, float>) {
+    if (encoding.format == DataFormat::Bf16 && rounding == Rounding::Device &&
+        round_usual_to_bf16(values, count, reinterpret_cast<std::uint16_t*>(stored) + offset)) {
+      return;
+    }
+  }
   if (!encoding.has_blocks()) {
     with_scalar_codec(encoding, rounding, [=]<class Codec>(Codec) {
       auto* bits = reinterpret_cast<typename Codec::Bits*>(stored) + offset;

@@ -11,7 +11,7 @@ namespace meshc {
 
 /// What a product asks of a factor's tiles, so that it is done once for each and not on every use.
 struct Unpacking {
-  enum Form { kValues, kLeftPairs, kRightPairs };
+  enum Form { kValues, kLeftPairs, kRightPairs, kAsStored };
 
   /// The bits that the multiplier sees.
   BitRange kept = {};

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/codec.h"
+#include "kernels/matmul/right_rows.h"
 
 namespace meshc {
 namespace {
@@ -21,7 +22,7 @@ constexpr int kCallsOfFewRows = 4;
 
 constexpr int kTermsPerLaterLine = kTileSide / Prefetcher::kLines;
 
-template <int kRows, int kVectors>
+template <class Right, int kRows, int kVectors>
 [[gnu::always_inline]] inline void start_block(const TileProduct<float>& product, int corner,
                                                Floats (&sums)[kRows][kVectors]) {
   const float* start = product.start.face_row(corner);
@@ -29,6 +30,10 @@ template <int kRows, int kVectors>
   for_each_sum(sums, [&](Floats& sum, int r, int c) {
     sum = Floats::load(start + r * (kFaceSide & mask) + (tile_offset(0, c) & mask));
   });
+#pragma GCC unroll 8
+  for (auto& row : sums) {
+    Right::shuffle(row);
+  }
   for_each_sum(sums, [result = product.result + corner](Floats&, int r, int c) {
     if (c % kFaceSide == 0) {
       __builtin_prefetch(result + tile_offset(r, c), 1);
@@ -36,17 +41,21 @@ template <int kRows, int kVectors>
   });
 }
 
-template <int kRows, int kVectors>
-[[gnu::always_inline]] inline void add_term(const float* left, const float* right,
+template <class Right, int kRows, int kVectors>
+[[gnu::always_inline]] inline void add_term(const float* left, const typename Right::Value* right,
                                             Floats (&sums)[kRows][kVectors]) {
-  for_each_sum(sums, [&](Floats& sum, int r, int c) {
-    sum = Floats(left[tile_offset(r, 0)]) * Floats::load(right + tile_offset(0, c)) + sum;
-  });
+  Floats row[kVectors];
+  Right::load(right, row);
+  add_outer_product(left, row, sums);
 }
 
-template <int kRows, int kVectors>
+template <class Right, int kRows, int kVectors>
 [[gnu::always_inline]] inline void store_block(const TileProduct<float>& product, int corner,
                                                Floats (&sums)[kRows][kVectors]) {
+#pragma GCC unroll 8
+  for (auto& row : sums) {
+    Right::unshuffle(row);
+  }
   for_each_sum(
       sums, [clamp = product.clamp, result = product.result + corner](Floats& sum, int r, int c) {
         clamp(sum).store(result + tile_offset(r, c));
@@ -54,16 +63,24 @@ template <int kRows, int kVectors>
 }
 
 /// Where a block's faces of the two operands begin.
+template <class Right>
 struct FacePair {
   const float* left;
-  const float* right;
+  const typename Right::Value* right;
 };
+
+template <class Right>
+const typename Right::Value* values_of(const float* tile) {
+  return reinterpret_cast<const typename Right::Value*>(tile);
+}
 
 /// Adds the 32 terms of two tiles. Meanwhile it fetches the next tiles', and lines of a later step.
 /// Both faces share one copy of the code, as a copy each costs up to a tenth on Zen 3.
-template <int kRows, int kVectors>
-[[gnu::always_inline]] inline void add_tiles(FacePair faces, FacePair next, std::uintptr_t later,
+template <class Right, int kRows, int kVectors>
+[[gnu::always_inline]] inline void add_tiles(FacePair<Right> faces, FacePair<Right> next,
+                                             std::uintptr_t later,
                                              Floats (&sums)[kRows][kVectors]) {
+  constexpr int kTermsPerLine = kCacheLineBytes / (kFaceSide * sizeof(*faces.right));
   const float* const tile_end = faces.left + 2 * kFaceSize;
 #pragma GCC unroll 1
   do {
@@ -78,13 +95,14 @@ template <int kRows, int kVectors>
         if (k % 2 == 1 && k / 2 < kRows) {
           __builtin_prefetch(next.left + k / 2 * kFaceSide);
         }
-        for (int column = 0; column < kVectors * kFloatLanes; column += kFaceSide) {
+        for (int column = 0; column < kVectors * kFloatLanes && k % kTermsPerLine == 0;
+             column += kFaceSide) {
           __builtin_prefetch(next.right + tile_offset(k, column));
         }
 
         // Keeps the compiler from gathering the prefetches and loads into one burst.
         asm volatile("" : "+r"(faces.left), "+r"(faces.right), "+r"(next.left), "+r"(next.right));
-        add_term(faces.left + k, faces.right + k * kFaceSide, sums);
+        add_term<Right>(faces.left + k, faces.right + k * kFaceSide, sums);
         settle(sums);
       }
       faces = {faces.left + kRoundTerms, faces.right + kRoundTerms * kFaceSide};
@@ -98,11 +116,11 @@ template <int kRows, int kVectors>
 }
 
 /// Keeps `kRows` rows of `kVectors` vectors in registers along the whole depth.
-template <int kRows, int kVectors>
+template <class Right, int kRows, int kVectors>
 [[gnu::noinline]] void multiply_block(const TileProduct<float>& product, int row, int column,
                                       Prefetcher& prefetcher) {
   Floats sums[kRows][kVectors];
-  start_block(product, tile_offset(row, column), sums);
+  start_block<Right>(product, tile_offset(row, column), sums);
 
   const int whole_tiles = product.depth / kTileSide;
   const int row_offset = tile_offset(row, 0);
@@ -114,10 +132,11 @@ template <int kRows, int kVectors>
     const int if_last = (whole_tiles - tile - 2) >> 31;
     const int next = (tile + 1) & ~if_last;
 
-    const FacePair faces{product.left[tile] + row_offset,
-                         product.right[tile] + tile_offset(0, column)};
-    const FacePair next_faces{product.left[next] + row_offset + (to_rows_below & if_last),
-                              product.right[next] + tile_offset(0, column)};
+    const FacePair<Right> faces{product.left[tile] + row_offset,
+                                values_of<Right>(product.right[tile]) + tile_offset(0, column)};
+    const FacePair<Right> next_faces{
+        product.left[next] + row_offset + (to_rows_below & if_last),
+        values_of<Right>(product.right[next]) + tile_offset(0, column)};
 
     for (int call = 1; kRows <= kFewRows && call < kCallsOfFewRows; ++call) {
       prefetch_lines(ahead.advance(), Prefetcher::kLines);
@@ -127,25 +146,25 @@ template <int kRows, int kVectors>
 
   for (int k = whole_tiles * kTileSide; k < product.depth; k += kFaceSide) {
     const float* left = product.left[whole_tiles] + tile_offset(row, k);
-    const float* right = product.right[whole_tiles] + tile_offset(k, column);
+    const auto* right = values_of<Right>(product.right[whole_tiles]) + tile_offset(k, column);
     const int count = std::min(kFaceSide, product.depth - k);
     prefetch_lines(ahead.advance(), Prefetcher::kLines);
 #pragma GCC unroll 2
     for (int i = 0; i < count; ++i) {
-      add_term(left + i, right + i * kFaceSide, sums);
+      add_term<Right>(left + i, right + i * kFaceSide, sums);
     }
   }
   prefetcher = ahead;
 
-  store_block(product, tile_offset(row, column), sums);
+  store_block<Right>(product, tile_offset(row, column), sums);
 }
 
 /// Multiplies one block of rows by one strip of columns, using only the block's live terms.
-template <int kRows>
+template <class Right, int kRows>
 void multiply_sparse_block(const TileProduct<float>& product, int block, int row, int column,
                            Prefetcher& prefetcher) {
   Floats sums[kRows][kStripVectors];
-  start_block(product, tile_offset(row, column), sums);
+  start_block<Right>(product, tile_offset(row, column), sums);
 
   struct {
     const float* const* left;
@@ -169,7 +188,7 @@ void multiply_sparse_block(const TileProduct<float>& product, int block, int row
     prefetch_lines(walk.ahead.advance(), Prefetcher::kLines);
 
     const float* left = walk.left[tile] + walk.row_offset;
-    const float* right = walk.right[tile] + walk.column_offset;
+    const auto* right = values_of<Right>(walk.right[tile]) + walk.column_offset;
     const float* below = walk.left[tile] + walk.next_row_offset;
 #pragma GCC unroll 1
     for (const Terms terms : product.live_terms[tile].terms[block]) {
@@ -178,7 +197,7 @@ void multiply_sparse_block(const TileProduct<float>& product, int block, int row
         __builtin_prefetch(below + r * kFaceSide);
       }
       for_each_term(terms, [&](std::size_t k) __attribute__((always_inline)) {
-        add_term(left + k, right + k * kFaceSide, sums);
+        add_term<Right>(left + k, right + k * kFaceSide, sums);
       });
       left += tile_offset(0, kFaceSide);
       below += tile_offset(0, kFaceSide);
@@ -187,13 +206,13 @@ void multiply_sparse_block(const TileProduct<float>& product, int block, int row
   }
   prefetcher = walk.ahead;
 
-  store_block(product, tile_offset(row, column), sums);
+  store_block<Right>(product, tile_offset(row, column), sums);
 }
 
-template <int... kIndices>
+template <class Right, int... kIndices>
 void multiply_sparse(const TileProduct<float>& product, Prefetcher& prefetcher,
                      std::integer_sequence<int, kIndices...>) {
-  static constexpr std::array kKernels{multiply_sparse_block<kIndices + 1>...};
+  static constexpr std::array kKernels{multiply_sparse_block<Right, kIndices + 1>...};
   for (int column = 0; column < product.extent.columns; column += kStrip) {
     for_each_sparse_block(product.extent.rows, [&](int block, int row, int rows) {
       kKernels[rows - 1](product, block, row, column, prefetcher);
@@ -202,15 +221,15 @@ void multiply_sparse(const TileProduct<float>& product, Prefetcher& prefetcher,
 }
 
 /// The kernels for 1, 2, ... rows.
-template <int kVectors, int... kIndices>
+template <class Right, int kVectors, int... kIndices>
 constexpr auto kernels_by_rows(std::integer_sequence<int, kIndices...>) {
-  return std::array{multiply_block<kIndices + 1, kVectors>...};
+  return std::array{multiply_block<Right, kIndices + 1, kVectors>...};
 }
 
 constexpr auto kOneFace =
-    kernels_by_rows<kFaceVectors>(std::make_integer_sequence<int, kMostRows>());
-constexpr auto kTwoFaces =
-    kernels_by_rows<2 * kFaceVectors>(std::make_integer_sequence<int, kMostRowsOfTwoFaces>());
+    kernels_by_rows<RowsOfF32, kFaceVectors>(std::make_integer_sequence<int, kMostRows>());
+constexpr auto kTwoFaces = kernels_by_rows<RowsOfF32, 2 * kFaceVectors>(
+    std::make_integer_sequence<int, kMostRowsOfTwoFaces>());
 
 /// Calls `visit(row, column, rows, faces)` for the register blocks that cover an extent.
 template <class Visit>
@@ -256,7 +275,7 @@ Extent multiply_narrow_end(const TileProduct<float>& product, Prefetcher& prefet
   }
 
   for (int row = 0; row < rows; row += kRows) {
-    multiply_block<kRows, (kFaceVectors + 1) / 2>(product, row, last_face, prefetcher);
+    multiply_block<RowsOfF32, kRows, (kFaceVectors + 1) / 2>(product, row, last_face, prefetcher);
   }
   return {rows, last_face};
 }
@@ -290,7 +309,8 @@ template <class T>
 void multiply(const TileProduct<T>& product, [[maybe_unused]] Prefetcher& prefetcher) {
   if constexpr (kIsWide<T>) {
     if (product.live_terms != nullptr && product.extent.columns > kStrip / 2) {
-      return multiply_sparse(product, prefetcher, std::make_integer_sequence<int, kSparseRows>());
+      return multiply_sparse<RowsOfF32>(product, prefetcher,
+                                        std::make_integer_sequence<int, kSparseRows>());
     }
     const auto multiply_one = [&](int row, int column, int rows, int faces) {
       (faces == 1 ? kOneFace[rows - 1] : kTwoFaces[rows - 1])(product, row, column, prefetcher);
@@ -306,6 +326,19 @@ void multiply(const TileProduct<T>& product, [[maybe_unused]] Prefetcher& prefet
     }
   } else {
     multiply_scalars(product);
+  }
+}
+
+void multiply_by_bf16(const TileProduct<float>& product, Prefetcher& prefetcher) {
+  constexpr auto kRows = std::make_integer_sequence<int, kSparseRows>();
+  if (product.live_terms != nullptr) {
+    return multiply_sparse<RowsOfBf16>(product, prefetcher, kRows);
+  }
+  static constexpr auto kKernels = kernels_by_rows<RowsOfBf16, kStripVectors>(kRows);
+  for (int column = 0; column < product.extent.columns; column += kStrip) {
+    for_each_sparse_block(product.extent.rows, [&](int, int row, int rows) {
+      kKernels[rows - 1](product, row, column, prefetcher);
+    });
   }
 }
 

@@ -31,6 +31,9 @@ struct TileProduct {
 template <class T>
 void multiply(const TileProduct<T>& product, Prefetcher& prefetcher);
 
+/// The same, with the same bits, for right tiles that hold bf16. It widens them in registers.
+void multiply_by_bf16(const TileProduct<float>& product, Prefetcher& prefetcher);
+
 /// About how often a product of floats advances its prefetcher.
 int prefetch_calls(Extent extent, int depth);
 

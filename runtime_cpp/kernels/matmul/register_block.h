@@ -31,6 +31,16 @@ template <int kRows, int kVectors, class Visit>
   }
 }
 
+/// sums += a column of a left tile * a row of a right one.
+template <int kRows, int kVectors>
+[[gnu::always_inline]] inline void add_outer_product(const float* left,
+                                                     const Floats (&right)[kVectors],
+                                                     Floats (&sums)[kRows][kVectors]) {
+  for_each_sum(sums, [&](Floats& sum, int r, int c) {
+    sum = Floats(left[tile_offset(r, 0)]) * right[c / kFloatLanes] + sum;
+  });
+}
+
 /// Ends a term of an unrolled loop. Clang would put some products off, and spill their operands.
 template <int kRows, int kVectors>
 [[gnu::always_inline]] inline void settle(Floats (&sums)[kRows][kVectors]) {

@@ -2,29 +2,18 @@
 // registers.
 //
 // A stream holds one tile at a time, beside some rows of the left tile that it meets. `open` says
-// whether `add` may take its terms; `load` gives the plain values of any tile. Sums are kept in the
-// order of lanes that `add` likes best, into which `shuffle` brings a row and `unshuffle` back.
+// whether `add` may take its terms; `load` gives the plain values of any tile.
 #pragma once
-
-#include <utility>
 
 #include "base/widening.h"
 #include "kernels/matmul/register_block.h"
+#include "kernels/matmul/right_rows.h"
 
 namespace meshc {
 
 inline constexpr int kTileVectors = kTileSide / kFloatLanes;
 
 using TileRow = Floats[kTileVectors];
-
-/// sums += a column of the left tile * a row of the right one.
-template <int kRows>
-[[gnu::always_inline]] inline void add_outer_product(const float* left, const TileRow& values,
-                                                     TileRow (&sums)[kRows]) {
-  for_each_sum(sums, [&](Floats& sum, int r, int c) {
-    sum = Floats(left[tile_offset(r, 0)]) * values[c / kFloatLanes] + sum;
-  });
-}
 
 template <class Visit>
 [[gnu::always_inline]] inline void for_each_vector_of_row(Visit visit) {
@@ -34,71 +23,23 @@ template <class Visit>
   }
 }
 
-struct InPlainOrder {
-  static void shuffle(TileRow&) {}
+/// For the formats whose rows can be loaded straight from the tile.
+template <class Stored, int kRows>
+struct StreamOfRows {
+  using Rows = Stored;
 
-  static void unshuffle(TileRow&) {}
-};
-
-template <int kRows>
-struct StreamOfF32 : InPlainOrder {
-  static constexpr int kTileBytes = 4 * kTileSize;
+  static constexpr int kTileBytes = sizeof(typename Rows::Value) * kTileSize;
 
   bool open(const std::byte* tile, const float*) {
-    values = reinterpret_cast<const float*>(tile);
-    return true;
-  }
-
-  [[gnu::always_inline]] void load(std::size_t face_row, std::int32_t, TileRow& row) const {
-    for_each_vector_of_row([&](int vector, int offset) {
-      row[vector] = Floats::load(values + face_row * kFaceSide + offset);
-    });
-  }
-
-  template <bool kMasks>
-  [[gnu::always_inline]] void add(const float* left, std::size_t face_row, std::int32_t mask,
-                                  TileRow (&sums)[kRows]) const {
-    TileRow row;
-    load(face_row, mask, row);
-    add_outer_product(left, row, sums);
-  }
-
-  const float* values;
-};
-
-/// Even and odd columns go to different vectors, as that takes a single instruction for each.
-template <int kRows>
-struct StreamOfBf16 {
-  static constexpr int kTileBytes = 2 * kTileSize;
-
-  static void shuffle(TileRow& row) {
-    for_each_pair(row, []<int... kLanes>(FloatLanes a, FloatLanes b, Lanes<kLanes...>) {
-      return std::pair(__builtin_shufflevector(a, b, 2 * kLanes...),
-                       __builtin_shufflevector(a, b, 2 * kLanes + 1 ...));
-    });
-  }
-
-  static void unshuffle(TileRow& row) {
-    for_each_pair(row, []<int... kLanes>(FloatLanes even, FloatLanes odd, Lanes<kLanes...>) {
-      return std::pair(__builtin_shufflevector(even, odd, source_of(kLanes)...),
-                       __builtin_shufflevector(even, odd, source_of(kFloatLanes + kLanes)...));
-    });
-  }
-
-  bool open(const std::byte* tile, const float*) {
-    bytes = tile;
+    values = reinterpret_cast<const typename Rows::Value*>(tile);
     return true;
   }
 
   template <bool kMasks = true>
   [[gnu::always_inline]] void load(std::size_t face_row, std::int32_t mask, TileRow& row) const {
-    constexpr auto kUpper = std::bit_cast<std::int32_t>(0xFFFF0000);
-#pragma GCC unroll 4
-    for (int vector = 0; vector < kTileVectors; vector += 2) {
-      const IntLanes pairs = load_pairs(bytes + 2 * kFaceSide * face_row, vector * kFloatLanes);
-      const auto even = IntLanes(WordLanes(pairs) << 16);
-      row[vector] = floats_from(kMasks ? even & mask : even);
-      row[vector + 1] = floats_from(pairs & (mask & kUpper));
+    Rows::load(values + face_row * kFaceSide, row);
+    if constexpr (kMasks) {
+      for_each_vector_of_row([&](int at, int) { row[at] = floats_from(bits_of(row[at]) & mask); });
     }
   }
 
@@ -110,46 +51,15 @@ struct StreamOfBf16 {
     add_outer_product(left, row, sums);
   }
 
-  const std::byte* bytes;
-
- private:
-  template <int... kLanes>
-  using Lanes = std::integer_sequence<int, kLanes...>;
-
-  static constexpr int source_of(int column) { return column / 2 + column % 2 * kFloatLanes; }
-
-  template <class Shuffle>
-  [[gnu::always_inline]] static void for_each_pair(TileRow& row, Shuffle shuffle) {
-#pragma GCC unroll 4
-    for (int at = 0; at < kTileVectors; at += 2) {
-      const auto [first, second] =
-          shuffle(row[at].lanes, row[at + 1].lanes, std::make_integer_sequence<int, kFloatLanes>());
-      row[at] = Floats::of(first);
-      row[at + 1] = Floats::of(second);
-    }
-  }
-
-  /// Two vectors' worth of a row from a column on, which may lie in two faces.
-  [[gnu::always_inline]] static IntLanes load_pairs(const std::byte* row, int column) {
-    if constexpr (2 * kFloatLanes <= kFaceSide) {
-      IntLanes pairs;
-      std::memcpy(&pairs, row + 2 * tile_offset(0, column), sizeof(pairs));
-      return pairs;
-    } else {
-      Vector<std::int32_t, kFloatLanes / 2> left, right;
-      std::memcpy(&left, row, sizeof(left));
-      std::memcpy(&right, row + 2 * kFaceSize, sizeof(right));
-      return [&]<int... kLanes>(Lanes<kLanes...>) {
-        return __builtin_shufflevector(left, right, kLanes...);
-      }(std::make_integer_sequence<int, kFloatLanes>());
-    }
-  }
+  const typename Rows::Value* values;
 };
 
 /// A block's step multiplies the left factor, once for 16 values. That gives the same bits while
 /// neither is so large or so small that the product could round.
 template <int kBits, int kRows>
-struct StreamOfBlocks : InPlainOrder {
+struct StreamOfBlocks {
+  using Rows = RowsOfF32;
+
   static constexpr int kExponents = kTileSize / kFaceSide;
   static constexpr int kTileBytes = kExponents + kTileSize * kBits / 8;
 
@@ -213,6 +123,12 @@ struct StreamOfBlocks : InPlainOrder {
   static constexpr unsigned kFractionBits = 6;
   static constexpr unsigned kMostExponent = 56;
 };
+
+template <int kRows>
+using StreamOfF32 = StreamOfRows<RowsOfF32, kRows>;
+
+template <int kRows>
+using StreamOfBf16 = StreamOfRows<RowsOfBf16, kRows>;
 
 template <int kRows>
 using StreamOfBfp8 = StreamOfBlocks<8, kRows>;

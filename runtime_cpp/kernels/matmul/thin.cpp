@@ -72,7 +72,7 @@ void multiply_rows(const TileProduct<float>& product, const StreamedTiles& right
   });
 #pragma GCC unroll 4
   for (TileRow& each : sums) {
-    Stream::shuffle(each);
+    Stream::Rows::shuffle(each);
   }
 
   Stream stream;
@@ -112,7 +112,7 @@ void multiply_rows(const TileProduct<float>& product, const StreamedTiles& right
 
 #pragma GCC unroll 4
   for (TileRow& each : sums) {
-    Stream::unshuffle(each);
+    Stream::Rows::unshuffle(each);
   }
   for_each_sum(sums, [&](Floats& sum, int r, int c) {
     product.clamp(sum).store(product.result + corner + tile_offset(r, c));

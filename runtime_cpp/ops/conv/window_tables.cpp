@@ -78,6 +78,9 @@ WindowTables<T>::WindowTables(Core& core, const SlidingWindow& sliding, Groups g
                                               sliding.entries())),
       kept_(core) {
   tiles_[WindowRow::kOutside] = kZeroPixel<T>;
+  if (groups.count == 1) {
+    image_.expect_same_reads_by(core.assignment().same_rows);
+  }
 
   if (joins_pixels(groups) && groups.channels > 0 && core.has_data()) {
     // A face row to spare at either end lets whole vectors be moved.

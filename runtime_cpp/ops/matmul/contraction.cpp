@@ -175,7 +175,7 @@ void Contraction<T>::load(const ContractionStep& step, bool loads_left) {
     left_.load(step, left_tiles_);
     split_into_terms(left_tiles_, step.block.rows * step.depth_tiles(), &ProductTerm::left);
 
-    const bool skips = plan_.may_skip_zeros && plan_.method.kernel == ProductMethod::kTiles;
+    const bool skips = plan_.may_skip_zeros && plan_.method.can_skip_zeros();
     for (Int row = 0; row < step.block.rows && core_.has_data(); ++row) {
       live_terms_[row] =
           skips ? left_.live_terms(step, row, left_tiles_ + row * step.depth_tiles()) : nullptr;
@@ -258,6 +258,9 @@ void Contraction<T>::multiply_tile(const ContractionStep& step, Int row, Int col
   if constexpr (kIsWide<T>) {
     if (plan_.method.kernel == ProductMethod::kPairs) {
       return multiply_pairs(product, prefetcher_);
+    }
+    if (plan_.method.kernel == ProductMethod::kByBf16) {
+      return multiply_by_bf16(product, prefetcher_);
     }
   }
   term_tiles_ == nullptr ? multiply(product, prefetcher_) : multiply_terms(product);

@@ -8,6 +8,9 @@ namespace {
 
 constexpr std::uint32_t kBitsOfBf16 = 0xFFFF0000;
 
+/// A right tile that meets more rows of tiles than this is better unpacked once.
+constexpr Int kMostRowsWidenedOnUse = 8;
+
 Encoding encoding_of(const OpRun& run, std::size_t operand) {
   return run.operands()[operand].storage().encoding();
 }
@@ -41,6 +44,12 @@ ProductMethod ProductMethod::for_matmul(OpRun& run, MathFidelity fidelity) {
     run.unpacking(0).form = Unpacking::kLeftPairs;
     run.unpacking(1).form = Unpacking::kRightPairs;
     return {kPairs};
+  }
+
+  if (right.encoding().is_bf16() && right.packing().empty() && run.unpacking(1).kept.keeps_all() &&
+      run.results()[0].storage().geometry().tile_rows <= kMostRowsWidenedOnUse) {
+    run.unpacking(1).form = Unpacking::kAsStored;
+    return {kByBf16};
   }
   return usual;
 }
