@@ -26,7 +26,7 @@ foreach(layer ops device kernels base)
   meshc_add_sources(hot_sources "${CMAKE_CURRENT_SOURCE_DIR}/${layer}")
 endforeach()
 
-meshc_add_sources(array_sources "${CMAKE_CURRENT_SOURCE_DIR}/array")
+meshc_add_sources(warm_sources "${CMAKE_CURRENT_SOURCE_DIR}/array")
 meshc_add_sources(cold_sources "${CMAKE_CURRENT_SOURCE_DIR}/program")
 meshc_add_sources(generated_sources "${generated_dir}")
 
@@ -36,13 +36,15 @@ list(FILTER generated_sources EXCLUDE REGEX "/flatbuffer\\.cpp$")
 foreach(source IN LISTS generated_sources)
   if(source MATCHES "/formulas\\.cpp$")
     list(PREPEND hot_sources "${source}")
+  elseif(source MATCHES "/meshc/[^/]*$")
+    list(PREPEND warm_sources "${source}")
   else()
     list(APPEND cold_sources "${source}")
   endif()
 endforeach()
 
 add_library(meshc_runtime STATIC
-  $<TARGET_OBJECTS:meshc_hot> $<TARGET_OBJECTS:meshc_array> $<TARGET_OBJECTS:meshc_cold>)
+  $<TARGET_OBJECTS:meshc_hot> $<TARGET_OBJECTS:meshc_warm> $<TARGET_OBJECTS:meshc_cold>)
 target_include_directories(meshc_runtime PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}" "${generated_dir}")
 target_compile_features(meshc_runtime PUBLIC cxx_std_20)
 target_link_libraries(meshc_runtime PUBLIC Threads::Threads)
@@ -83,9 +85,9 @@ function(meshc_add_part part optimisation)
   endif()
 endfunction()
 
-# Verifiers and file handling take no measurable part of a run, but would of the first build.
+# Verifiers run once for each op, and file handling once: -O3 would only slow the first build.
 meshc_add_part(meshc_hot -O3 ${hot_sources})
-meshc_add_part(meshc_array -O2 ${array_sources})
+meshc_add_part(meshc_warm -O2 ${warm_sources})
 meshc_add_part(meshc_cold -O1 ${cold_sources})
 
 # Public, because the width of the SIMD type follows from it.

@@ -1,4 +1,4 @@
-// The kernels for thin products and for pairs of bf16, against sums in double precision.
+// The kernels for thin products and for bf16, against sums in double precision.
 #include <doctest/doctest.h>
 
 #include <array>
@@ -166,6 +166,33 @@ TEST_CASE("a thin product has the bits of the usual one, at any scale and under 
       multiply_thin(product, {tiles.data(), encoding, kept.upto});
       REQUIRE(result == expected);
     }
+  }
+}
+
+TEST_CASE("right tiles of bf16 are widened on use, with and without skipping zeros") {
+  std::mt19937 random(4);
+  for (int trial = 0; trial < 100; ++trial) {
+    const Factors factors(random, kTileSide);
+    std::vector<FloatTile> stored(factors.right.size());
+    std::vector<LiveTerms> live;
+    for (int tile = 0; tile < std::ssize(stored); ++tile) {
+      encode({ElementType::F32, DataFormat::Bf16}, Rounding::Device, factors.right[tile].data(), 0,
+             kTileSize, reinterpret_cast<std::byte*>(stored[tile].data()));
+      live.push_back(find_live_terms(factors.left[tile].data(),
+                                     {factors.extent.rows, factors.terms_in(tile)}));
+    }
+
+    FloatTile result{};
+    Prefetcher idle;
+    multiply_by_bf16({.left = addresses_of(factors.left).data(),
+                      .right = addresses_of(stored).data(),
+                      .depth = factors.depth,
+                      .extent = factors.extent,
+                      .start = {factors.start.data()},
+                      .result = result.data(),
+                      .live_terms = trial % 2 == 0 ? live.data() : nullptr},
+                     idle);
+    factors.check(result);
   }
 }
 
