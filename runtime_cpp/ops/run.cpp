@@ -223,7 +223,8 @@ bool OpRun::is_counted() {
 }
 
 bool OpRun::is_light(Int values) const {
-  return values <= kMostLightValues / device_.fabric().chips();
+  // Checked mode keeps to its threads, so that it also finds what depends on the order of cores.
+  return device_.mode() != Mode::Checked && values <= kMostLightValues / device_.fabric().chips();
 }
 
 bool OpRun::writes_to_host() const {

@@ -282,11 +282,9 @@ class CppWriter(CodeWriter):
                 return Parts(self.expression(base), call(f".{method}", self.expressions(arguments)))
             case tree.Comprehension():
                 return self._comprehension(expression)
-            case tree.BuiltinCall(
-                type, "min" | "max" as function, (tree.ListOf(_, (_, *_) as items),)
-            ):
+            case tree.BuiltinCall(type, "min" | "max", (tree.ListOf(_, items),)) if items:
                 listed = bracketed("{", self.expressions(items), "}")
-                return call(f"std::{function}<{type_name(type)}>", [listed])
+                return call(f"std::{expression.function}<{type_name(type)}>", [listed])
 
         function, operands = _as_call(expression)
         return call(function, self.expressions(operands))
