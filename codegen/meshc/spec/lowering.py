@@ -303,16 +303,17 @@ def _verifier(op: Op) -> Procedure:
     return Procedure(f"verify_{op.mnemonic}", "", _inputs_and_results(op), body)
 
 
-def verifier_overloads(op: Op) -> list[Procedure]:
+def verifier_parts(op: Op) -> list[Procedure]:
     """The verifier in two parts. The first takes the inferred types, which a caller may have."""
     if not op.results:
         return [_verifier(op)]
 
     inference, inferred = _inferring(op)
-    name, given = f"verify_{op.mnemonic}", _inputs_and_results(op)
+    name, given = f"verify_results_of_{op.mnemonic}", _inputs_and_results(op)
+    whole = tree.Do(tree.Call(VOID, name, (*given, inference)))
     return [
         Procedure(name, "", (*given, inferred), tuple(_result_checks(op, inferred))),
-        Procedure(name, "", given, (tree.Do(tree.Call(VOID, name, (*given, inference))),)),
+        Procedure(f"verify_{op.mnemonic}", "", given, (whole,)),
     ]
 
 

@@ -18,7 +18,7 @@ Tensor launch(
   return run_op(device, launch, "launch", [&](OpRun& run) {
     const TensorType inferred = infer_launch(type_of(inputs), design, shape, element);
     const TensorType result_type = run.place(0, inferred);
-    verify_launch(type_of(inputs), design, shape, element, result_type, inferred);
+    verify_results_of_launch(type_of(inputs), design, shape, element, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(inputs), {result});
@@ -37,7 +37,7 @@ Tensor windows(
   return run_op(device, launch, "windows", [&](OpRun& run) {
     const TensorType inferred = infer_windows(type_of(input), window, shape);
     const TensorType result_type = run.place(0, inferred);
-    verify_windows(type_of(input), window, shape, result_type, inferred);
+    verify_results_of_windows(type_of(input), window, shape, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});

@@ -23,7 +23,7 @@ TensorType infer_launch(
   return TensorType{.shape = spec::checked_shape(shape), .element = element};
 }
 
-void verify_launch(
+void verify_results_of_launch(
     const std::vector<TensorType>& /*inputs*/,
     const std::string& /*design*/,
     const Ints& /*shape*/,
@@ -43,7 +43,7 @@ void verify_launch(
     const Ints& shape,
     ElementType element,
     const TensorType& result) {
-  verify_launch(
+  verify_results_of_launch(
       inputs, design, shape, element, result, infer_launch(inputs, design, shape, element));
 }
 
@@ -86,7 +86,7 @@ TensorType infer_windows(const TensorType& input, const Window& window, const In
   return TensorType{.shape = spec::checked_shape(shape), .element = input.element};
 }
 
-void verify_windows(
+void verify_results_of_windows(
     const TensorType& /*input*/,
     const Window& /*window*/,
     const Ints& /*shape*/,
@@ -101,7 +101,7 @@ void verify_windows(
 
 void verify_windows(
     const TensorType& input, const Window& window, const Ints& shape, const TensorType& result) {
-  verify_windows(input, window, shape, result, infer_windows(input, window, shape));
+  verify_results_of_windows(input, window, shape, result, infer_windows(input, window, shape));
 }
 
 void infer_design(const std::string& symbol, const std::string& op) {
@@ -177,7 +177,7 @@ TensorType infer_buffer(
   return TensorType{.shape = spec::checked_shape(shape), .element = element};
 }
 
-void verify_buffer(
+void verify_results_of_buffer(
     const std::string& /*label*/,
     const Ints& /*shape*/,
     ElementType /*element*/,
@@ -194,7 +194,7 @@ void verify_buffer(
     ElementType element,
     const std::optional<Int>& argument,
     const TensorType& result) {
-  verify_buffer(
+  verify_results_of_buffer(
       label, shape, element, argument, result, infer_buffer(label, shape, element, argument));
 }
 
@@ -233,7 +233,7 @@ TensorType infer_fifo(
       .shape = spec::checked_shape(spec::slice(buffer.shape, -2)), .element = buffer.element};
 }
 
-void verify_fifo(
+void verify_results_of_fifo(
     const TensorType& buffer,
     const std::optional<TensorType>& /*row*/,
     const std::optional<TensorType>& /*column*/,
@@ -258,7 +258,7 @@ void verify_fifo(
     const std::vector<TilePosition>& tiles,
     const std::optional<Int>& depth,
     const TensorType& result) {
-  verify_fifo(
+  verify_results_of_fifo(
       buffer,
       row,
       column,
@@ -396,7 +396,7 @@ TensorType infer_access(const TensorType& fifo, FifoAccess mode, Int position) {
       .shape = Ints{spec::at(fifo.shape, -2), spec::at(fifo.shape, -1)}, .element = fifo.element};
 }
 
-void verify_access(
+void verify_results_of_access(
     const TensorType& /*fifo*/,
     FifoAccess /*mode*/,
     Int /*position*/,
@@ -408,7 +408,7 @@ void verify_access(
 
 void verify_access(
     const TensorType& fifo, FifoAccess mode, Int position, const TensorType& result) {
-  verify_access(fifo, mode, position, result, infer_access(fifo, mode, position));
+  verify_results_of_access(fifo, mode, position, result, infer_access(fifo, mode, position));
 }
 
 void infer_zero(const TensorType& sums) {

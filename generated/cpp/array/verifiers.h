@@ -14,7 +14,7 @@ TensorType infer_launch(
     const std::string& design,
     const Ints& shape,
     ElementType element);
-void verify_launch(
+void verify_results_of_launch(
     const std::vector<TensorType>& inputs,
     const std::string& design,
     const Ints& shape,
@@ -29,7 +29,7 @@ void verify_launch(
     const TensorType& result);
 
 TensorType infer_windows(const TensorType& input, const Window& window, const Ints& shape);
-void verify_windows(
+void verify_results_of_windows(
     const TensorType& input,
     const Window& window,
     const Ints& shape,
@@ -63,7 +63,7 @@ TensorType infer_buffer(
     const Ints& shape,
     ElementType element,
     const std::optional<Int>& argument);
-void verify_buffer(
+void verify_results_of_buffer(
     const std::string& label,
     const Ints& shape,
     ElementType element,
@@ -84,7 +84,7 @@ TensorType infer_fifo(
     const FifoOwner& owner,
     const std::vector<TilePosition>& tiles,
     const std::optional<Int>& depth);
-void verify_fifo(
+void verify_results_of_fifo(
     const TensorType& buffer,
     const std::optional<TensorType>& row,
     const std::optional<TensorType>& column,
@@ -141,7 +141,7 @@ void infer_release(const TensorType& fifo, FifoPort port, Int count);
 void verify_release(const TensorType& fifo, FifoPort port, Int count);
 
 TensorType infer_access(const TensorType& fifo, FifoAccess mode, Int position);
-void verify_access(
+void verify_results_of_access(
     const TensorType& fifo,
     FifoAccess mode,
     Int position,

@@ -12,7 +12,7 @@ Tensor to_layout(Device& device, const Tensor& input, const Launch& launch) {
   return run_op(device, launch, "to_layout", [&](OpRun& run) {
     const TensorType inferred = infer_to_layout(type_of(input));
     const TensorType result_type = run.place(0, inferred);
-    verify_to_layout(type_of(input), result_type, inferred);
+    verify_results_of_to_layout(type_of(input), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -26,7 +26,7 @@ Tensor to_memory_config(Device& device, const Tensor& input, const Launch& launc
   return run_op(device, launch, "to_memory_config", [&](OpRun& run) {
     const TensorType inferred = infer_to_memory_config(type_of(input));
     const TensorType result_type = run.place(0, inferred);
-    verify_to_memory_config(type_of(input), result_type, inferred);
+    verify_results_of_to_memory_config(type_of(input), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -40,7 +40,7 @@ Tensor view(Device& device, const Tensor& input, const Ints& shape, const Launch
   return run_op(device, launch, "view", [&](OpRun& run) {
     const TensorType inferred = infer_view(type_of(input), shape);
     const TensorType result_type = run.place(0, inferred);
-    verify_view(type_of(input), shape, result_type, inferred);
+    verify_results_of_view(type_of(input), shape, result_type, inferred);
 
     const Tensor result = run.alias(input, result_type);
     run.bind(tensors(input), {result});
@@ -62,7 +62,7 @@ Tensor variable(Device& device, const Tensor& initial, const Launch& launch) {
   return run_op(device, launch, "variable", [&](OpRun& run) {
     const TensorType inferred = infer_variable(type_of(initial));
     const TensorType result_type = run.place(0, inferred);
-    verify_variable(type_of(initial), result_type, inferred);
+    verify_results_of_variable(type_of(initial), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(initial), {result});
@@ -76,7 +76,7 @@ Tensor store(Device& device, const Tensor& variable, const Tensor& value, const 
   return run_op(device, launch, "store", [&](OpRun& run) {
     const TensorType inferred = infer_store(type_of(variable), type_of(value));
     const TensorType result_type = run.place(0, inferred);
-    verify_store(type_of(variable), type_of(value), result_type, inferred);
+    verify_results_of_store(type_of(variable), type_of(value), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(variable, value), {result});
@@ -90,7 +90,7 @@ Tensor reshape(Device& device, const Tensor& input, const Ints& shape, const Lau
   return run_op(device, launch, "reshape", [&](OpRun& run) {
     const TensorType inferred = infer_reshape(type_of(input), shape);
     const TensorType result_type = run.place(0, inferred);
-    verify_reshape(type_of(input), shape, result_type, inferred);
+    verify_results_of_reshape(type_of(input), shape, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -105,7 +105,7 @@ Tensor transpose(
   return run_op(device, launch, "transpose", [&](OpRun& run) {
     const TensorType inferred = infer_transpose(type_of(input), permutation);
     const TensorType result_type = run.place(0, inferred);
-    verify_transpose(type_of(input), permutation, result_type, inferred);
+    verify_results_of_transpose(type_of(input), permutation, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -125,7 +125,7 @@ Tensor slice(
   return run_op(device, launch, "slice", [&](OpRun& run) {
     const TensorType inferred = infer_slice(type_of(input), starts, steps, shape);
     const TensorType result_type = run.place(0, inferred);
-    verify_slice(type_of(input), starts, steps, shape, result_type, inferred);
+    verify_results_of_slice(type_of(input), starts, steps, shape, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -139,7 +139,7 @@ Tensor broadcast(Device& device, const Tensor& input, const Ints& shape, const L
   return run_op(device, launch, "broadcast", [&](OpRun& run) {
     const TensorType inferred = infer_broadcast(type_of(input), shape);
     const TensorType result_type = run.place(0, inferred);
-    verify_broadcast(type_of(input), shape, result_type, inferred);
+    verify_results_of_broadcast(type_of(input), shape, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -160,7 +160,8 @@ Tensor rearrange(
   return run_op(device, launch, "rearrange", [&](OpRun& run) {
     const TensorType inferred = infer_rearrange(type_of(input), shape, sizes, strides, offset);
     const TensorType result_type = run.place(0, inferred);
-    verify_rearrange(type_of(input), shape, sizes, strides, offset, result_type, inferred);
+    verify_results_of_rearrange(
+        type_of(input), shape, sizes, strides, offset, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -174,7 +175,7 @@ Tensor concat(Device& device, const std::vector<Tensor>& inputs, Int axis, const
   return run_op(device, launch, "concat", [&](OpRun& run) {
     const TensorType inferred = infer_concat(type_of(inputs), axis);
     const TensorType result_type = run.place(0, inferred);
-    verify_concat(type_of(inputs), axis, result_type, inferred);
+    verify_results_of_concat(type_of(inputs), axis, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(inputs), {result});
@@ -189,7 +190,7 @@ Tensor gather(
   return run_op(device, launch, "gather", [&](OpRun& run) {
     const TensorType inferred = infer_gather(type_of(input), type_of(indices), axis);
     const TensorType result_type = run.place(0, inferred);
-    verify_gather(type_of(input), type_of(indices), axis, result_type, inferred);
+    verify_results_of_gather(type_of(input), type_of(indices), axis, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, indices), {result});
@@ -214,7 +215,7 @@ Tensor scatter(
     const TensorType inferred = infer_scatter(
         type_of(input), type_of(indices), type_of(updates), combine, axis, span, batched, drops);
     const TensorType result_type = run.place(0, inferred);
-    verify_scatter(
+    verify_results_of_scatter(
         type_of(input),
         type_of(indices),
         type_of(updates),
@@ -244,7 +245,8 @@ Tensor update_slice(
     const TensorType inferred = infer_update_slice(
         type_of(input), type_of(update), type_of(starts));
     const TensorType result_type = run.place(0, inferred);
-    verify_update_slice(type_of(input), type_of(update), type_of(starts), result_type, inferred);
+    verify_results_of_update_slice(
+        type_of(input), type_of(update), type_of(starts), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, update, starts), {result});
@@ -267,7 +269,7 @@ Tensor matmul(
     const TensorType inferred = infer_matmul(
         type_of(a), type_of(b), type_of(bias), type_of(extras), epilogue, fidelity);
     const TensorType result_type = run.place(0, inferred);
-    verify_matmul(
+    verify_results_of_matmul(
         type_of(a),
         type_of(b),
         type_of(bias),
@@ -305,7 +307,7 @@ Tensor expert_matmul(
         experts,
         fidelity);
     const TensorType result_type = run.place(0, inferred);
-    verify_expert_matmul(
+    verify_results_of_expert_matmul(
         type_of(a),
         type_of(b),
         type_of(indices),
@@ -346,7 +348,7 @@ Tensor conv(
         epilogue,
         fidelity);
     const TensorType result_type = run.place(0, inferred);
-    verify_conv(
+    verify_results_of_conv(
         type_of(input),
         type_of(weight),
         type_of(bias),
@@ -378,7 +380,7 @@ Tensor quantised_matmul(
     const TensorType inferred = infer_quantised_matmul(
         type_of(a), type_of(b), type_of(extras), epilogue, element);
     const TensorType result_type = run.place(0, inferred);
-    verify_quantised_matmul(
+    verify_results_of_quantised_matmul(
         type_of(a), type_of(b), type_of(extras), epilogue, element, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
@@ -403,7 +405,7 @@ Tensor quantised_conv(
     const TensorType inferred = infer_quantised_conv(
         type_of(input), type_of(weight), type_of(extras), window, groups, epilogue, element);
     const TensorType result_type = run.place(0, inferred);
-    verify_quantised_conv(
+    verify_results_of_quantised_conv(
         type_of(input),
         type_of(weight),
         type_of(extras),
@@ -456,7 +458,7 @@ Tensor attention(
         band,
         fidelity);
     const TensorType result_type = run.place(0, inferred);
-    verify_attention(
+    verify_results_of_attention(
         type_of(query),
         type_of(key),
         type_of(value),
@@ -509,7 +511,7 @@ Tensor cache_update(
     const TensorType inferred = infer_cache_update(
         type_of(cache), type_of(rows), type_of(users), type_of(positions));
     const TensorType result_type = run.place(0, inferred);
-    verify_cache_update(
+    verify_results_of_cache_update(
         type_of(cache), type_of(rows), type_of(users), type_of(positions), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
@@ -546,7 +548,7 @@ Tensor cached_attention(
         fidelity,
         assumed_position);
     const TensorType result_type = run.place(0, inferred);
-    verify_cached_attention(
+    verify_results_of_cached_attention(
         type_of(query),
         type_of(keys),
         type_of(values),
@@ -589,7 +591,8 @@ Tensor rotary(
   return run_op(device, launch, "rotary", [&](OpRun& run) {
     const TensorType inferred = infer_rotary(type_of(input), type_of(cosines), type_of(sines));
     const TensorType result_type = run.place(0, inferred);
-    verify_rotary(type_of(input), type_of(cosines), type_of(sines), result_type, inferred);
+    verify_results_of_rotary(
+        type_of(input), type_of(cosines), type_of(sines), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, cosines, sines), {result});
@@ -608,7 +611,7 @@ Tensor pool(
   return run_op(device, launch, "pool", [&](OpRun& run) {
     const TensorType inferred = infer_pool(type_of(input), kind, window);
     const TensorType result_type = run.place(0, inferred);
-    verify_pool(type_of(input), kind, window, result_type, inferred);
+    verify_results_of_pool(type_of(input), kind, window, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -623,7 +626,7 @@ Tensor reduce(
   return run_op(device, launch, "reduce", [&](OpRun& run) {
     const TensorType inferred = infer_reduce(type_of(input), kind, axis);
     const TensorType result_type = run.place(0, inferred);
-    verify_reduce(type_of(input), kind, axis, result_type, inferred);
+    verify_results_of_reduce(type_of(input), kind, axis, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -643,7 +646,7 @@ Tensor arg_reduce(
   return run_op(device, launch, "arg_reduce", [&](OpRun& run) {
     const TensorType inferred = infer_arg_reduce(type_of(input), kind, axis, last);
     const TensorType result_type = run.place(0, inferred);
-    verify_arg_reduce(type_of(input), kind, axis, last, result_type, inferred);
+    verify_results_of_arg_reduce(type_of(input), kind, axis, last, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -664,7 +667,7 @@ Tensor arg_keys(
   return run_op(device, launch, "arg_keys", [&](OpRun& run) {
     const TensorType inferred = infer_arg_keys(type_of(input), kind, axis, last, span);
     const TensorType result_type = run.place(0, inferred);
-    verify_arg_keys(type_of(input), kind, axis, last, span, result_type, inferred);
+    verify_results_of_arg_keys(type_of(input), kind, axis, last, span, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -678,7 +681,7 @@ Tensor scan(Device& device, const Tensor& input, ReduceKind kind, const Launch& 
   return run_op(device, launch, "scan", [&](OpRun& run) {
     const TensorType inferred = infer_scan(type_of(input), kind);
     const TensorType result_type = run.place(0, inferred);
-    verify_scan(type_of(input), kind, result_type, inferred);
+    verify_results_of_scan(type_of(input), kind, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -693,7 +696,7 @@ TopKResult top_k(Device& device, const Tensor& input, Int k, bool largest, const
     const TopKTypes inferred = infer_top_k(type_of(input), k, largest);
     const TensorType values_type = run.place(0, inferred.values);
     const TensorType indices_type = run.place(1, inferred.indices);
-    verify_top_k(type_of(input), k, largest, values_type, indices_type, inferred);
+    verify_results_of_top_k(type_of(input), k, largest, values_type, indices_type, inferred);
 
     const Tensor values = run.allocate(0, values_type);
     const Tensor indices = run.allocate(1, indices_type);
@@ -708,7 +711,7 @@ Tensor softmax(Device& device, const Tensor& input, const Launch& launch) {
   return run_op(device, launch, "softmax", [&](OpRun& run) {
     const TensorType inferred = infer_softmax(type_of(input));
     const TensorType result_type = run.place(0, inferred);
-    verify_softmax(type_of(input), result_type, inferred);
+    verify_results_of_softmax(type_of(input), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -729,7 +732,7 @@ Tensor layer_norm(
     const TensorType inferred = infer_layer_norm(
         type_of(input), type_of(scale), type_of(bias), epsilon);
     const TensorType result_type = run.place(0, inferred);
-    verify_layer_norm(
+    verify_results_of_layer_norm(
         type_of(input), type_of(scale), type_of(bias), epsilon, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
@@ -751,7 +754,8 @@ Tensor rms_norm(
     const TensorType inferred = infer_rms_norm(
         type_of(input), type_of(scale), type_of(bias), epsilon);
     const TensorType result_type = run.place(0, inferred);
-    verify_rms_norm(type_of(input), type_of(scale), type_of(bias), epsilon, result_type, inferred);
+    verify_results_of_rms_norm(
+        type_of(input), type_of(scale), type_of(bias), epsilon, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input, scale, bias), {result});
@@ -771,7 +775,7 @@ Tensor mesh_shard(
   return run_op(device, launch, "mesh_shard", [&](OpRun& run) {
     const TensorType inferred = infer_mesh_shard(type_of(input), direction, groups, dims);
     const TensorType result_type = run.place(0, inferred);
-    verify_mesh_shard(type_of(input), direction, groups, dims, result_type, inferred);
+    verify_results_of_mesh_shard(type_of(input), direction, groups, dims, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -785,7 +789,7 @@ Tensor chip_index(Device& device, const ChipGroups& groups, const Launch& launch
   return run_op(device, launch, "chip_index", [&](OpRun& run) {
     const TensorType inferred = infer_chip_index(groups);
     const TensorType result_type = run.place(0, inferred);
-    verify_chip_index(groups, result_type, inferred);
+    verify_results_of_chip_index(groups, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(), {result});
@@ -805,7 +809,7 @@ Tensor all_gather(
   return run_op(device, launch, "all_gather", [&](OpRun& run) {
     const TensorType inferred = infer_all_gather(type_of(input), axis, groups, routing);
     const TensorType result_type = run.place(0, inferred);
-    verify_all_gather(type_of(input), axis, groups, routing, result_type, inferred);
+    verify_results_of_all_gather(type_of(input), axis, groups, routing, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -826,7 +830,8 @@ Tensor reduce_scatter(
   return run_op(device, launch, "reduce_scatter", [&](OpRun& run) {
     const TensorType inferred = infer_reduce_scatter(type_of(input), kind, axis, groups, routing);
     const TensorType result_type = run.place(0, inferred);
-    verify_reduce_scatter(type_of(input), kind, axis, groups, routing, result_type, inferred);
+    verify_results_of_reduce_scatter(
+        type_of(input), kind, axis, groups, routing, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -846,7 +851,7 @@ Tensor all_reduce(
   return run_op(device, launch, "all_reduce", [&](OpRun& run) {
     const TensorType inferred = infer_all_reduce(type_of(input), kind, groups, routing);
     const TensorType result_type = run.place(0, inferred);
-    verify_all_reduce(type_of(input), kind, groups, routing, result_type, inferred);
+    verify_results_of_all_reduce(type_of(input), kind, groups, routing, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -868,7 +873,7 @@ Tensor all_to_all(
     const TensorType inferred = infer_all_to_all(
         type_of(input), split_axis, concat_axis, groups, routing);
     const TensorType result_type = run.place(0, inferred);
-    verify_all_to_all(
+    verify_results_of_all_to_all(
         type_of(input), split_axis, concat_axis, groups, routing, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
@@ -891,7 +896,7 @@ Tensor collective_permute(
     const TensorType inferred = infer_collective_permute(
         type_of(input), sources, targets, groups, routing);
     const TensorType result_type = run.place(0, inferred);
-    verify_collective_permute(
+    verify_results_of_collective_permute(
         type_of(input), sources, targets, groups, routing, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
@@ -912,7 +917,8 @@ Tensor collective_broadcast(
   return run_op(device, launch, "collective_broadcast", [&](OpRun& run) {
     const TensorType inferred = infer_collective_broadcast(type_of(input), source, groups, routing);
     const TensorType result_type = run.place(0, inferred);
-    verify_collective_broadcast(type_of(input), source, groups, routing, result_type, inferred);
+    verify_results_of_collective_broadcast(
+        type_of(input), source, groups, routing, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -926,7 +932,7 @@ Tensor cast(Device& device, const Tensor& input, ElementType element, const Laun
   return run_op(device, launch, "cast", [&](OpRun& run) {
     const TensorType inferred = infer_cast(type_of(input), element);
     const TensorType result_type = run.place(0, inferred);
-    verify_cast(type_of(input), element, result_type, inferred);
+    verify_results_of_cast(type_of(input), element, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -940,7 +946,7 @@ Tensor bitcast(Device& device, const Tensor& input, ElementType element, const L
   return run_op(device, launch, "bitcast", [&](OpRun& run) {
     const TensorType inferred = infer_bitcast(type_of(input), element);
     const TensorType result_type = run.place(0, inferred);
-    verify_bitcast(type_of(input), element, result_type, inferred);
+    verify_results_of_bitcast(type_of(input), element, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(input), {result});
@@ -959,7 +965,7 @@ Tensor fused(
   return run_op(device, launch, "fused", [&](OpRun& run) {
     const TensorType inferred = infer_fused(type_of(inputs), chain, element);
     const TensorType result_type = run.place(0, inferred);
-    verify_fused(type_of(inputs), chain, element, result_type, inferred);
+    verify_results_of_fused(type_of(inputs), chain, element, result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(inputs), {result});
@@ -978,7 +984,7 @@ Tensor where(
   return run_op(device, launch, "where", [&](OpRun& run) {
     const TensorType inferred = infer_where(type_of(condition), type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_where(type_of(condition), type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_where(type_of(condition), type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(condition, x, y), {result});
@@ -992,7 +998,7 @@ Tensor neg(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "neg", [&](OpRun& run) {
     const TensorType inferred = infer_neg(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_neg(type_of(x), result_type, inferred);
+    verify_results_of_neg(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1006,7 +1012,7 @@ Tensor abs(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "abs", [&](OpRun& run) {
     const TensorType inferred = infer_abs(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_abs(type_of(x), result_type, inferred);
+    verify_results_of_abs(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1020,7 +1026,7 @@ Tensor sign(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "sign", [&](OpRun& run) {
     const TensorType inferred = infer_sign(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_sign(type_of(x), result_type, inferred);
+    verify_results_of_sign(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1034,7 +1040,7 @@ Tensor relu(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "relu", [&](OpRun& run) {
     const TensorType inferred = infer_relu(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_relu(type_of(x), result_type, inferred);
+    verify_results_of_relu(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1048,7 +1054,7 @@ Tensor floor(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "floor", [&](OpRun& run) {
     const TensorType inferred = infer_floor(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_floor(type_of(x), result_type, inferred);
+    verify_results_of_floor(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1062,7 +1068,7 @@ Tensor ceil(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "ceil", [&](OpRun& run) {
     const TensorType inferred = infer_ceil(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_ceil(type_of(x), result_type, inferred);
+    verify_results_of_ceil(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1076,7 +1082,7 @@ Tensor round(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "round", [&](OpRun& run) {
     const TensorType inferred = infer_round(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_round(type_of(x), result_type, inferred);
+    verify_results_of_round(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1090,7 +1096,7 @@ Tensor reciprocal(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "reciprocal", [&](OpRun& run) {
     const TensorType inferred = infer_reciprocal(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_reciprocal(type_of(x), result_type, inferred);
+    verify_results_of_reciprocal(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1104,7 +1110,7 @@ Tensor sqrt(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "sqrt", [&](OpRun& run) {
     const TensorType inferred = infer_sqrt(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_sqrt(type_of(x), result_type, inferred);
+    verify_results_of_sqrt(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1118,7 +1124,7 @@ Tensor rsqrt(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "rsqrt", [&](OpRun& run) {
     const TensorType inferred = infer_rsqrt(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_rsqrt(type_of(x), result_type, inferred);
+    verify_results_of_rsqrt(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1132,7 +1138,7 @@ Tensor exp(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "exp", [&](OpRun& run) {
     const TensorType inferred = infer_exp(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_exp(type_of(x), result_type, inferred);
+    verify_results_of_exp(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1146,7 +1152,7 @@ Tensor expm1(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "expm1", [&](OpRun& run) {
     const TensorType inferred = infer_expm1(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_expm1(type_of(x), result_type, inferred);
+    verify_results_of_expm1(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1160,7 +1166,7 @@ Tensor log(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "log", [&](OpRun& run) {
     const TensorType inferred = infer_log(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_log(type_of(x), result_type, inferred);
+    verify_results_of_log(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1174,7 +1180,7 @@ Tensor log1p(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "log1p", [&](OpRun& run) {
     const TensorType inferred = infer_log1p(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_log1p(type_of(x), result_type, inferred);
+    verify_results_of_log1p(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1188,7 +1194,7 @@ Tensor erf(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "erf", [&](OpRun& run) {
     const TensorType inferred = infer_erf(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_erf(type_of(x), result_type, inferred);
+    verify_results_of_erf(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1202,7 +1208,7 @@ Tensor sin(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "sin", [&](OpRun& run) {
     const TensorType inferred = infer_sin(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_sin(type_of(x), result_type, inferred);
+    verify_results_of_sin(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1216,7 +1222,7 @@ Tensor cos(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "cos", [&](OpRun& run) {
     const TensorType inferred = infer_cos(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_cos(type_of(x), result_type, inferred);
+    verify_results_of_cos(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1230,7 +1236,7 @@ Tensor tan(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "tan", [&](OpRun& run) {
     const TensorType inferred = infer_tan(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_tan(type_of(x), result_type, inferred);
+    verify_results_of_tan(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1244,7 +1250,7 @@ Tensor asin(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "asin", [&](OpRun& run) {
     const TensorType inferred = infer_asin(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_asin(type_of(x), result_type, inferred);
+    verify_results_of_asin(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1258,7 +1264,7 @@ Tensor acos(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "acos", [&](OpRun& run) {
     const TensorType inferred = infer_acos(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_acos(type_of(x), result_type, inferred);
+    verify_results_of_acos(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1272,7 +1278,7 @@ Tensor atan(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "atan", [&](OpRun& run) {
     const TensorType inferred = infer_atan(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_atan(type_of(x), result_type, inferred);
+    verify_results_of_atan(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1286,7 +1292,7 @@ Tensor sinh(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "sinh", [&](OpRun& run) {
     const TensorType inferred = infer_sinh(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_sinh(type_of(x), result_type, inferred);
+    verify_results_of_sinh(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1300,7 +1306,7 @@ Tensor cosh(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "cosh", [&](OpRun& run) {
     const TensorType inferred = infer_cosh(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_cosh(type_of(x), result_type, inferred);
+    verify_results_of_cosh(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1314,7 +1320,7 @@ Tensor tanh(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "tanh", [&](OpRun& run) {
     const TensorType inferred = infer_tanh(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_tanh(type_of(x), result_type, inferred);
+    verify_results_of_tanh(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1328,7 +1334,7 @@ Tensor asinh(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "asinh", [&](OpRun& run) {
     const TensorType inferred = infer_asinh(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_asinh(type_of(x), result_type, inferred);
+    verify_results_of_asinh(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1342,7 +1348,7 @@ Tensor acosh(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "acosh", [&](OpRun& run) {
     const TensorType inferred = infer_acosh(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_acosh(type_of(x), result_type, inferred);
+    verify_results_of_acosh(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1356,7 +1362,7 @@ Tensor atanh(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "atanh", [&](OpRun& run) {
     const TensorType inferred = infer_atanh(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_atanh(type_of(x), result_type, inferred);
+    verify_results_of_atanh(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1370,7 +1376,7 @@ Tensor sigmoid(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "sigmoid", [&](OpRun& run) {
     const TensorType inferred = infer_sigmoid(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_sigmoid(type_of(x), result_type, inferred);
+    verify_results_of_sigmoid(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1384,7 +1390,7 @@ Tensor silu(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "silu", [&](OpRun& run) {
     const TensorType inferred = infer_silu(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_silu(type_of(x), result_type, inferred);
+    verify_results_of_silu(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1398,7 +1404,7 @@ Tensor softplus(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "softplus", [&](OpRun& run) {
     const TensorType inferred = infer_softplus(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_softplus(type_of(x), result_type, inferred);
+    verify_results_of_softplus(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1412,7 +1418,7 @@ Tensor gelu(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "gelu", [&](OpRun& run) {
     const TensorType inferred = infer_gelu(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_gelu(type_of(x), result_type, inferred);
+    verify_results_of_gelu(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1426,7 +1432,7 @@ Tensor gelu_tanh(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "gelu_tanh", [&](OpRun& run) {
     const TensorType inferred = infer_gelu_tanh(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_gelu_tanh(type_of(x), result_type, inferred);
+    verify_results_of_gelu_tanh(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1440,7 +1446,7 @@ Tensor add(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
   return run_op(device, launch, "add", [&](OpRun& run) {
     const TensorType inferred = infer_add(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_add(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_add(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1454,7 +1460,7 @@ Tensor sub(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
   return run_op(device, launch, "sub", [&](OpRun& run) {
     const TensorType inferred = infer_sub(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_sub(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_sub(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1468,7 +1474,7 @@ Tensor mul(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
   return run_op(device, launch, "mul", [&](OpRun& run) {
     const TensorType inferred = infer_mul(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_mul(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_mul(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1482,7 +1488,7 @@ Tensor div(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
   return run_op(device, launch, "div", [&](OpRun& run) {
     const TensorType inferred = infer_div(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_div(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_div(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1496,7 +1502,7 @@ Tensor remainder(Device& device, const Tensor& x, const Tensor& y, const Launch&
   return run_op(device, launch, "remainder", [&](OpRun& run) {
     const TensorType inferred = infer_remainder(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_remainder(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_remainder(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1510,7 +1516,7 @@ Tensor modulo(Device& device, const Tensor& x, const Tensor& y, const Launch& la
   return run_op(device, launch, "modulo", [&](OpRun& run) {
     const TensorType inferred = infer_modulo(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_modulo(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_modulo(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1524,7 +1530,7 @@ Tensor pow(Device& device, const Tensor& x, const Tensor& y, const Launch& launc
   return run_op(device, launch, "pow", [&](OpRun& run) {
     const TensorType inferred = infer_pow(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_pow(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_pow(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1538,7 +1544,7 @@ Tensor maximum(Device& device, const Tensor& x, const Tensor& y, const Launch& l
   return run_op(device, launch, "maximum", [&](OpRun& run) {
     const TensorType inferred = infer_maximum(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_maximum(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_maximum(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1552,7 +1558,7 @@ Tensor minimum(Device& device, const Tensor& x, const Tensor& y, const Launch& l
   return run_op(device, launch, "minimum", [&](OpRun& run) {
     const TensorType inferred = infer_minimum(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_minimum(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_minimum(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1566,7 +1572,7 @@ Tensor atan2(Device& device, const Tensor& x, const Tensor& y, const Launch& lau
   return run_op(device, launch, "atan2", [&](OpRun& run) {
     const TensorType inferred = infer_atan2(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_atan2(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_atan2(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1580,7 +1586,7 @@ Tensor equal(Device& device, const Tensor& x, const Tensor& y, const Launch& lau
   return run_op(device, launch, "equal", [&](OpRun& run) {
     const TensorType inferred = infer_equal(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_equal(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_equal(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1594,7 +1600,7 @@ Tensor not_equal(Device& device, const Tensor& x, const Tensor& y, const Launch&
   return run_op(device, launch, "not_equal", [&](OpRun& run) {
     const TensorType inferred = infer_not_equal(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_not_equal(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_not_equal(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1608,7 +1614,7 @@ Tensor less(Device& device, const Tensor& x, const Tensor& y, const Launch& laun
   return run_op(device, launch, "less", [&](OpRun& run) {
     const TensorType inferred = infer_less(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_less(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_less(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1622,7 +1628,7 @@ Tensor less_equal(Device& device, const Tensor& x, const Tensor& y, const Launch
   return run_op(device, launch, "less_equal", [&](OpRun& run) {
     const TensorType inferred = infer_less_equal(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_less_equal(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_less_equal(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1636,7 +1642,7 @@ Tensor logical_not(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "logical_not", [&](OpRun& run) {
     const TensorType inferred = infer_logical_not(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_logical_not(type_of(x), result_type, inferred);
+    verify_results_of_logical_not(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1650,7 +1656,7 @@ Tensor logical_and(Device& device, const Tensor& x, const Tensor& y, const Launc
   return run_op(device, launch, "logical_and", [&](OpRun& run) {
     const TensorType inferred = infer_logical_and(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_logical_and(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_logical_and(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1664,7 +1670,7 @@ Tensor logical_or(Device& device, const Tensor& x, const Tensor& y, const Launch
   return run_op(device, launch, "logical_or", [&](OpRun& run) {
     const TensorType inferred = infer_logical_or(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_logical_or(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_logical_or(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1678,7 +1684,7 @@ Tensor bitwise_not(Device& device, const Tensor& x, const Launch& launch) {
   return run_op(device, launch, "bitwise_not", [&](OpRun& run) {
     const TensorType inferred = infer_bitwise_not(type_of(x));
     const TensorType result_type = run.place(0, inferred);
-    verify_bitwise_not(type_of(x), result_type, inferred);
+    verify_results_of_bitwise_not(type_of(x), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x), {result});
@@ -1692,7 +1698,7 @@ Tensor bitwise_and(Device& device, const Tensor& x, const Tensor& y, const Launc
   return run_op(device, launch, "bitwise_and", [&](OpRun& run) {
     const TensorType inferred = infer_bitwise_and(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_bitwise_and(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_bitwise_and(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1706,7 +1712,7 @@ Tensor bitwise_or(Device& device, const Tensor& x, const Tensor& y, const Launch
   return run_op(device, launch, "bitwise_or", [&](OpRun& run) {
     const TensorType inferred = infer_bitwise_or(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_bitwise_or(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_bitwise_or(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1720,7 +1726,7 @@ Tensor bitwise_xor(Device& device, const Tensor& x, const Tensor& y, const Launc
   return run_op(device, launch, "bitwise_xor", [&](OpRun& run) {
     const TensorType inferred = infer_bitwise_xor(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_bitwise_xor(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_bitwise_xor(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1734,7 +1740,7 @@ Tensor shift_left(Device& device, const Tensor& x, const Tensor& y, const Launch
   return run_op(device, launch, "shift_left", [&](OpRun& run) {
     const TensorType inferred = infer_shift_left(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_shift_left(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_shift_left(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});
@@ -1748,7 +1754,7 @@ Tensor shift_right(Device& device, const Tensor& x, const Tensor& y, const Launc
   return run_op(device, launch, "shift_right", [&](OpRun& run) {
     const TensorType inferred = infer_shift_right(type_of(x), type_of(y));
     const TensorType result_type = run.place(0, inferred);
-    verify_shift_right(type_of(x), type_of(y), result_type, inferred);
+    verify_results_of_shift_right(type_of(x), type_of(y), result_type, inferred);
 
     const Tensor result = run.allocate(0, result_type);
     run.bind(tensors(x, y), {result});

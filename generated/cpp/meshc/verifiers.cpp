@@ -24,7 +24,7 @@ TensorType infer_constant(
   return TensorType{.shape = spec::checked_shape(shape), .element = element};
 }
 
-void verify_constant(
+void verify_results_of_constant(
     const Ints& /*shape*/,
     ElementType /*element*/,
     const std::vector<double>& /*reals*/,
@@ -41,7 +41,7 @@ void verify_constant(
     const std::vector<double>& reals,
     const Ints& integers,
     const TensorType& result) {
-  verify_constant(
+  verify_results_of_constant(
       shape, element, reals, integers, result, infer_constant(shape, element, reals, integers));
 }
 
@@ -56,7 +56,7 @@ TensorType infer_parameter(
   return TensorType{.shape = spec::checked_shape(shape), .element = element};
 }
 
-void verify_parameter(
+void verify_results_of_parameter(
     const Ints& /*shape*/,
     ElementType /*element*/,
     const std::string& /*file*/,
@@ -73,7 +73,7 @@ void verify_parameter(
     const std::string& file,
     Int offset,
     const TensorType& result) {
-  verify_parameter(
+  verify_results_of_parameter(
       shape, element, file, offset, result, infer_parameter(shape, element, file, offset));
 }
 
@@ -87,7 +87,7 @@ TensorType infer_weight(const TensorType& recipe) {
   return TensorType{.shape = signature.batch(), .element = recipe.element};
 }
 
-void verify_weight(
+void verify_results_of_weight(
     const TensorType& /*recipe*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout(
@@ -102,7 +102,7 @@ void verify_weight(
 }
 
 void verify_weight(const TensorType& recipe, const TensorType& result) {
-  verify_weight(recipe, result, infer_weight(recipe));
+  verify_results_of_weight(recipe, result, infer_weight(recipe));
 }
 
 TensorType infer_to_layout(const TensorType& input) {
@@ -115,14 +115,14 @@ TensorType infer_to_layout(const TensorType& input) {
   return TensorType{.shape = signature.batch(), .element = input.element};
 }
 
-void verify_to_layout(
+void verify_results_of_to_layout(
     const TensorType& /*input*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::Anywhere);
 }
 
 void verify_to_layout(const TensorType& input, const TensorType& result) {
-  verify_to_layout(input, result, infer_to_layout(input));
+  verify_results_of_to_layout(input, result, infer_to_layout(input));
 }
 
 TensorType infer_to_memory_config(const TensorType& input) {
@@ -135,7 +135,7 @@ TensorType infer_to_memory_config(const TensorType& input) {
   return TensorType{.shape = signature.batch(), .element = input.element};
 }
 
-void verify_to_memory_config(
+void verify_results_of_to_memory_config(
     const TensorType& input, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::Anywhere);
@@ -154,7 +154,7 @@ void verify_to_memory_config(
 }
 
 void verify_to_memory_config(const TensorType& input, const TensorType& result) {
-  verify_to_memory_config(input, result, infer_to_memory_config(input));
+  verify_results_of_to_memory_config(input, result, infer_to_memory_config(input));
 }
 
 TensorType infer_view(const TensorType& input, const Ints& shape) {
@@ -175,7 +175,7 @@ TensorType infer_view(const TensorType& input, const Ints& shape) {
   return TensorType{.shape = spec::checked_shape(shape), .element = input.element};
 }
 
-void verify_view(
+void verify_results_of_view(
     const TensorType& input,
     const Ints& /*shape*/,
     const TensorType& result,
@@ -189,7 +189,7 @@ void verify_view(
 }
 
 void verify_view(const TensorType& input, const Ints& shape, const TensorType& result) {
-  verify_view(input, shape, result, infer_view(input, shape));
+  verify_results_of_view(input, shape, result, infer_view(input, shape));
 }
 
 void infer_deallocate(const TensorType& input) {
@@ -219,7 +219,7 @@ TensorType infer_state(
   return TensorType{.shape = spec::checked_shape(shape), .element = element};
 }
 
-void verify_state(
+void verify_results_of_state(
     const std::string& /*symbol*/,
     const Ints& /*shape*/,
     ElementType /*element*/,
@@ -248,7 +248,7 @@ void verify_state(
     const Ints& dims,
     const Ints& whole,
     const TensorType& result) {
-  verify_state(
+  verify_results_of_state(
       symbol,
       shape,
       element,
@@ -270,14 +270,14 @@ TensorType infer_variable(const TensorType& initial) {
   return TensorType{.shape = signature.batch(), .element = initial.element};
 }
 
-void verify_variable(
+void verify_results_of_variable(
     const TensorType& /*initial*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_variable(const TensorType& initial, const TensorType& result) {
-  verify_variable(initial, result, infer_variable(initial));
+  verify_results_of_variable(initial, result, infer_variable(initial));
 }
 
 TensorType infer_load(const TensorType& variable) {
@@ -290,7 +290,8 @@ TensorType infer_load(const TensorType& variable) {
   return TensorType{.shape = signature.batch(), .element = variable.element};
 }
 
-void verify_load(const TensorType& variable, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_load(
+    const TensorType& variable, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 
@@ -300,7 +301,7 @@ void verify_load(const TensorType& variable, const TensorType& result, const Ten
 }
 
 void verify_load(const TensorType& variable, const TensorType& result) {
-  verify_load(variable, result, infer_load(variable));
+  verify_results_of_load(variable, result, infer_load(variable));
 }
 
 TensorType infer_store(const TensorType& variable, const TensorType& value) {
@@ -322,7 +323,7 @@ TensorType infer_store(const TensorType& variable, const TensorType& value) {
   return TensorType{.shape = signature.batch(), .element = variable.element};
 }
 
-void verify_store(
+void verify_results_of_store(
     const TensorType& variable,
     const TensorType& /*value*/,
     const TensorType& result,
@@ -336,7 +337,7 @@ void verify_store(
 }
 
 void verify_store(const TensorType& variable, const TensorType& value, const TensorType& result) {
-  verify_store(variable, value, result, infer_store(variable, value));
+  verify_results_of_store(variable, value, result, infer_store(variable, value));
 }
 
 void infer_for(Int trips) {
@@ -396,7 +397,7 @@ TensorType infer_reshape(const TensorType& input, const Ints& shape) {
   return TensorType{.shape = spec::checked_shape(shape), .element = input.element};
 }
 
-void verify_reshape(
+void verify_results_of_reshape(
     const TensorType& /*input*/,
     const Ints& /*shape*/,
     const TensorType& result,
@@ -406,7 +407,7 @@ void verify_reshape(
 }
 
 void verify_reshape(const TensorType& input, const Ints& shape, const TensorType& result) {
-  verify_reshape(input, shape, result, infer_reshape(input, shape));
+  verify_results_of_reshape(input, shape, result, infer_reshape(input, shape));
 }
 
 TensorType infer_transpose(const TensorType& input, const Ints& permutation) {
@@ -428,7 +429,7 @@ TensorType infer_transpose(const TensorType& input, const Ints& permutation) {
       .element = input.element};
 }
 
-void verify_transpose(
+void verify_results_of_transpose(
     const TensorType& /*input*/,
     const Ints& /*permutation*/,
     const TensorType& result,
@@ -438,7 +439,7 @@ void verify_transpose(
 }
 
 void verify_transpose(const TensorType& input, const Ints& permutation, const TensorType& result) {
-  verify_transpose(input, permutation, result, infer_transpose(input, permutation));
+  verify_results_of_transpose(input, permutation, result, infer_transpose(input, permutation));
 }
 
 TensorType infer_slice(
@@ -472,7 +473,7 @@ TensorType infer_slice(
   return TensorType{.shape = spec::checked_shape(shape), .element = input.element};
 }
 
-void verify_slice(
+void verify_results_of_slice(
     const TensorType& /*input*/,
     const Ints& /*starts*/,
     const Ints& /*steps*/,
@@ -489,7 +490,8 @@ void verify_slice(
     const Ints& steps,
     const Ints& shape,
     const TensorType& result) {
-  verify_slice(input, starts, steps, shape, result, infer_slice(input, starts, steps, shape));
+  verify_results_of_slice(
+      input, starts, steps, shape, result, infer_slice(input, starts, steps, shape));
 }
 
 TensorType infer_broadcast(const TensorType& input, const Ints& shape) {
@@ -505,7 +507,7 @@ TensorType infer_broadcast(const TensorType& input, const Ints& shape) {
   return TensorType{.shape = spec::checked_shape(shape), .element = input.element};
 }
 
-void verify_broadcast(
+void verify_results_of_broadcast(
     const TensorType& /*input*/,
     const Ints& /*shape*/,
     const TensorType& result,
@@ -515,7 +517,7 @@ void verify_broadcast(
 }
 
 void verify_broadcast(const TensorType& input, const Ints& shape, const TensorType& result) {
-  verify_broadcast(input, shape, result, infer_broadcast(input, shape));
+  verify_results_of_broadcast(input, shape, result, infer_broadcast(input, shape));
 }
 
 TensorType infer_rearrange(
@@ -566,7 +568,7 @@ TensorType infer_rearrange(
   return TensorType{.shape = spec::checked_shape(shape), .element = input.element};
 }
 
-void verify_rearrange(
+void verify_results_of_rearrange(
     const TensorType& /*input*/,
     const Ints& /*shape*/,
     const Ints& /*sizes*/,
@@ -585,7 +587,7 @@ void verify_rearrange(
     const Ints& strides,
     Int offset,
     const TensorType& result) {
-  verify_rearrange(
+  verify_results_of_rearrange(
       input,
       shape,
       sizes,
@@ -635,7 +637,7 @@ TensorType infer_concat(const std::vector<TensorType>& inputs, Int axis) {
       .element = spec::at(inputs, 0).element};
 }
 
-void verify_concat(
+void verify_results_of_concat(
     const std::vector<TensorType>& /*inputs*/,
     Int /*axis*/,
     const TensorType& result,
@@ -645,7 +647,7 @@ void verify_concat(
 }
 
 void verify_concat(const std::vector<TensorType>& inputs, Int axis, const TensorType& result) {
-  verify_concat(inputs, axis, result, infer_concat(inputs, axis));
+  verify_results_of_concat(inputs, axis, result, infer_concat(inputs, axis));
 }
 
 TensorType infer_gather(const TensorType& input, const TensorType& indices, Int axis) {
@@ -670,7 +672,7 @@ TensorType infer_gather(const TensorType& input, const TensorType& indices, Int 
       .element = input.element};
 }
 
-void verify_gather(
+void verify_results_of_gather(
     const TensorType& /*input*/,
     const TensorType& /*indices*/,
     Int /*axis*/,
@@ -682,7 +684,7 @@ void verify_gather(
 
 void verify_gather(
     const TensorType& input, const TensorType& indices, Int axis, const TensorType& result) {
-  verify_gather(input, indices, axis, result, infer_gather(input, indices, axis));
+  verify_results_of_gather(input, indices, axis, result, infer_gather(input, indices, axis));
 }
 
 TensorType infer_scatter(
@@ -736,7 +738,7 @@ TensorType infer_scatter(
   return TensorType{.shape = spec::checked_shape(input.shape), .element = input.element};
 }
 
-void verify_scatter(
+void verify_results_of_scatter(
     const TensorType& /*input*/,
     const TensorType& /*indices*/,
     const TensorType& /*updates*/,
@@ -761,7 +763,7 @@ void verify_scatter(
     bool batched,
     bool drops,
     const TensorType& result) {
-  verify_scatter(
+  verify_results_of_scatter(
       input,
       indices,
       updates,
@@ -803,7 +805,7 @@ TensorType infer_update_slice(
   return TensorType{.shape = spec::checked_shape(input.shape), .element = input.element};
 }
 
-void verify_update_slice(
+void verify_results_of_update_slice(
     const TensorType& /*input*/,
     const TensorType& /*update*/,
     const TensorType& /*starts*/,
@@ -818,7 +820,8 @@ void verify_update_slice(
     const TensorType& update,
     const TensorType& starts,
     const TensorType& result) {
-  verify_update_slice(input, update, starts, result, infer_update_slice(input, update, starts));
+  verify_results_of_update_slice(
+      input, update, starts, result, infer_update_slice(input, update, starts));
 }
 
 TensorType infer_matmul(
@@ -864,7 +867,7 @@ TensorType infer_matmul(
       .element = a.element};
 }
 
-void verify_matmul(
+void verify_results_of_matmul(
     const TensorType& /*a*/,
     const TensorType& /*b*/,
     const std::optional<TensorType>& /*bias*/,
@@ -895,7 +898,7 @@ void verify_matmul(
     const Chain& epilogue,
     MathFidelity fidelity,
     const TensorType& result) {
-  verify_matmul(
+  verify_results_of_matmul(
       a,
       b,
       bias,
@@ -976,7 +979,7 @@ TensorType infer_expert_matmul(
       .element = a.element};
 }
 
-void verify_expert_matmul(
+void verify_results_of_expert_matmul(
     const TensorType& /*a*/,
     const TensorType& /*b*/,
     const TensorType& /*indices*/,
@@ -999,7 +1002,7 @@ void verify_expert_matmul(
     const std::optional<Int>& experts,
     MathFidelity fidelity,
     const TensorType& result) {
-  verify_expert_matmul(
+  verify_results_of_expert_matmul(
       a,
       b,
       indices,
@@ -1090,7 +1093,7 @@ TensorType infer_conv(
       .element = input.element};
 }
 
-void verify_conv(
+void verify_results_of_conv(
     const TensorType& /*input*/,
     const TensorType& /*weight*/,
     const std::optional<TensorType>& /*bias*/,
@@ -1125,7 +1128,7 @@ void verify_conv(
     const Chain& epilogue,
     MathFidelity fidelity,
     const TensorType& result) {
-  verify_conv(
+  verify_results_of_conv(
       input,
       weight,
       bias,
@@ -1177,7 +1180,7 @@ TensorType infer_quantised_matmul(
       .element = element};
 }
 
-void verify_quantised_matmul(
+void verify_results_of_quantised_matmul(
     const TensorType& /*a*/,
     const TensorType& /*b*/,
     const std::vector<TensorType>& extras,
@@ -1202,7 +1205,7 @@ void verify_quantised_matmul(
     const Chain& epilogue,
     ElementType element,
     const TensorType& result) {
-  verify_quantised_matmul(
+  verify_results_of_quantised_matmul(
       a,
       b,
       extras,
@@ -1290,7 +1293,7 @@ TensorType infer_quantised_conv(
       .element = element};
 }
 
-void verify_quantised_conv(
+void verify_results_of_quantised_conv(
     const TensorType& /*input*/,
     const TensorType& /*weight*/,
     const std::vector<TensorType>& extras,
@@ -1319,7 +1322,7 @@ void verify_quantised_conv(
     const Chain& epilogue,
     ElementType element,
     const TensorType& result) {
-  verify_quantised_conv(
+  verify_results_of_quantised_conv(
       input,
       weight,
       extras,
@@ -1461,7 +1464,7 @@ TensorType infer_attention(
       .element = query.element};
 }
 
-void verify_attention(
+void verify_results_of_attention(
     const TensorType& /*query*/,
     const TensorType& /*key*/,
     const TensorType& /*value*/,
@@ -1498,7 +1501,7 @@ void verify_attention(
     const std::optional<Band>& band,
     MathFidelity fidelity,
     const TensorType& result) {
-  verify_attention(
+  verify_results_of_attention(
       query,
       key,
       value,
@@ -1586,7 +1589,7 @@ TensorType infer_cache_update(
       .element = ElementType::F32};
 }
 
-void verify_cache_update(
+void verify_results_of_cache_update(
     const TensorType& /*cache*/,
     const TensorType& /*rows*/,
     const TensorType& /*users*/,
@@ -1603,7 +1606,7 @@ void verify_cache_update(
     const TensorType& users,
     const TensorType& positions,
     const TensorType& result) {
-  verify_cache_update(
+  verify_results_of_cache_update(
       cache, rows, users, positions, result, infer_cache_update(cache, rows, users, positions));
 }
 
@@ -1677,7 +1680,7 @@ TensorType infer_cached_attention(
       .element = ElementType::F32};
 }
 
-void verify_cached_attention(
+void verify_results_of_cached_attention(
     const TensorType& /*query*/,
     const TensorType& /*keys*/,
     const TensorType& /*values*/,
@@ -1706,7 +1709,7 @@ void verify_cached_attention(
     MathFidelity fidelity,
     Int assumed_position,
     const TensorType& result) {
-  verify_cached_attention(
+  verify_results_of_cached_attention(
       query,
       keys,
       values,
@@ -1762,7 +1765,7 @@ TensorType infer_rotary(
       .element = ElementType::F32};
 }
 
-void verify_rotary(
+void verify_results_of_rotary(
     const TensorType& /*input*/,
     const TensorType& /*cosines*/,
     const TensorType& /*sines*/,
@@ -1777,7 +1780,7 @@ void verify_rotary(
     const TensorType& cosines,
     const TensorType& sines,
     const TensorType& result) {
-  verify_rotary(input, cosines, sines, result, infer_rotary(input, cosines, sines));
+  verify_results_of_rotary(input, cosines, sines, result, infer_rotary(input, cosines, sines));
 }
 
 TensorType infer_pool(const TensorType& input, ReduceKind kind, const Window& window) {
@@ -1807,7 +1810,7 @@ TensorType infer_pool(const TensorType& input, ReduceKind kind, const Window& wi
       .element = input.element};
 }
 
-void verify_pool(
+void verify_results_of_pool(
     const TensorType& /*input*/,
     ReduceKind /*kind*/,
     const Window& /*window*/,
@@ -1819,7 +1822,7 @@ void verify_pool(
 
 void verify_pool(
     const TensorType& input, ReduceKind kind, const Window& window, const TensorType& result) {
-  verify_pool(input, kind, window, result, infer_pool(input, kind, window));
+  verify_results_of_pool(input, kind, window, result, infer_pool(input, kind, window));
 }
 
 TensorType infer_reduce(const TensorType& input, ReduceKind kind, Int axis) {
@@ -1839,7 +1842,7 @@ TensorType infer_reduce(const TensorType& input, ReduceKind kind, Int axis) {
       .shape = spec::checked_shape(with_size(input.shape, axis, 1)), .element = input.element};
 }
 
-void verify_reduce(
+void verify_results_of_reduce(
     const TensorType& /*input*/,
     ReduceKind /*kind*/,
     Int /*axis*/,
@@ -1850,7 +1853,7 @@ void verify_reduce(
 }
 
 void verify_reduce(const TensorType& input, ReduceKind kind, Int axis, const TensorType& result) {
-  verify_reduce(input, kind, axis, result, infer_reduce(input, kind, axis));
+  verify_results_of_reduce(input, kind, axis, result, infer_reduce(input, kind, axis));
 }
 
 TensorType infer_arg_reduce(const TensorType& input, ReduceKind kind, Int axis, bool /*last*/) {
@@ -1878,7 +1881,7 @@ TensorType infer_arg_reduce(const TensorType& input, ReduceKind kind, Int axis, 
       .shape = spec::checked_shape(with_size(input.shape, axis, 1)), .element = ElementType::I64};
 }
 
-void verify_arg_reduce(
+void verify_results_of_arg_reduce(
     const TensorType& /*input*/,
     ReduceKind /*kind*/,
     Int /*axis*/,
@@ -1891,7 +1894,8 @@ void verify_arg_reduce(
 
 void verify_arg_reduce(
     const TensorType& input, ReduceKind kind, Int axis, bool last, const TensorType& result) {
-  verify_arg_reduce(input, kind, axis, last, result, infer_arg_reduce(input, kind, axis, last));
+  verify_results_of_arg_reduce(
+      input, kind, axis, last, result, infer_arg_reduce(input, kind, axis, last));
 }
 
 TensorType infer_arg_keys(
@@ -1949,7 +1953,7 @@ TensorType infer_arg_keys(
       .element = ElementType::I64};
 }
 
-void verify_arg_keys(
+void verify_results_of_arg_keys(
     const TensorType& /*input*/,
     ReduceKind /*kind*/,
     Int /*axis*/,
@@ -1968,7 +1972,7 @@ void verify_arg_keys(
     bool last,
     const std::optional<Int>& span,
     const TensorType& result) {
-  verify_arg_keys(
+  verify_results_of_arg_keys(
       input, kind, axis, last, span, result, infer_arg_keys(input, kind, axis, last, span));
 }
 
@@ -1991,7 +1995,7 @@ TensorType infer_scan(const TensorType& input, ReduceKind kind) {
       .element = input.element};
 }
 
-void verify_scan(
+void verify_results_of_scan(
     const TensorType& /*input*/,
     ReduceKind /*kind*/,
     const TensorType& result,
@@ -2001,7 +2005,7 @@ void verify_scan(
 }
 
 void verify_scan(const TensorType& input, ReduceKind kind, const TensorType& result) {
-  verify_scan(input, kind, result, infer_scan(input, kind));
+  verify_results_of_scan(input, kind, result, infer_scan(input, kind));
 }
 
 TopKTypes infer_top_k(const TensorType& input, Int k, bool /*largest*/) {
@@ -2025,7 +2029,7 @@ TopKTypes infer_top_k(const TensorType& input, Int k, bool /*largest*/) {
           .element = ElementType::I64}};
 }
 
-void verify_top_k(
+void verify_results_of_top_k(
     const TensorType& /*input*/,
     Int /*k*/,
     bool /*largest*/,
@@ -2044,7 +2048,7 @@ void verify_top_k(
     bool largest,
     const TensorType& values,
     const TensorType& indices) {
-  verify_top_k(input, k, largest, values, indices, infer_top_k(input, k, largest));
+  verify_results_of_top_k(input, k, largest, values, indices, infer_top_k(input, k, largest));
 }
 
 TensorType infer_softmax(const TensorType& input) {
@@ -2060,14 +2064,14 @@ TensorType infer_softmax(const TensorType& input) {
       .element = input.element};
 }
 
-void verify_softmax(
+void verify_results_of_softmax(
     const TensorType& /*input*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_softmax(const TensorType& input, const TensorType& result) {
-  verify_softmax(input, result, infer_softmax(input));
+  verify_results_of_softmax(input, result, infer_softmax(input));
 }
 
 TensorType infer_layer_norm(
@@ -2101,7 +2105,7 @@ TensorType infer_layer_norm(
       .element = input.element};
 }
 
-void verify_layer_norm(
+void verify_results_of_layer_norm(
     const TensorType& /*input*/,
     const std::optional<TensorType>& /*scale*/,
     const std::optional<TensorType>& /*bias*/,
@@ -2118,7 +2122,7 @@ void verify_layer_norm(
     const std::optional<TensorType>& bias,
     double epsilon,
     const TensorType& result) {
-  verify_layer_norm(
+  verify_results_of_layer_norm(
       input, scale, bias, epsilon, result, infer_layer_norm(input, scale, bias, epsilon));
 }
 
@@ -2153,7 +2157,7 @@ TensorType infer_rms_norm(
       .element = input.element};
 }
 
-void verify_rms_norm(
+void verify_results_of_rms_norm(
     const TensorType& /*input*/,
     const std::optional<TensorType>& /*scale*/,
     const std::optional<TensorType>& /*bias*/,
@@ -2170,7 +2174,8 @@ void verify_rms_norm(
     const std::optional<TensorType>& bias,
     double epsilon,
     const TensorType& result) {
-  verify_rms_norm(input, scale, bias, epsilon, result, infer_rms_norm(input, scale, bias, epsilon));
+  verify_results_of_rms_norm(
+      input, scale, bias, epsilon, result, infer_rms_norm(input, scale, bias, epsilon));
 }
 
 TensorType infer_sharding_hint(
@@ -2195,7 +2200,7 @@ TensorType infer_sharding_hint(
   return TensorType{.shape = spec::checked_shape(input.shape), .element = input.element};
 }
 
-void verify_sharding_hint(
+void verify_results_of_sharding_hint(
     const TensorType& /*input*/,
     const Ints& /*mesh*/,
     const Ints& /*dims*/,
@@ -2212,7 +2217,7 @@ void verify_sharding_hint(
     const Ints& dims,
     const Ints& open,
     const TensorType& result) {
-  verify_sharding_hint(
+  verify_results_of_sharding_hint(
       input, mesh, dims, open, result, infer_sharding_hint(input, mesh, dims, open));
 }
 
@@ -2274,7 +2279,7 @@ TensorType infer_mesh_shard(
       .element = input.element};
 }
 
-void verify_mesh_shard(
+void verify_results_of_mesh_shard(
     const TensorType& /*input*/,
     MeshShardDirection direction,
     const ChipGroups& /*groups*/,
@@ -2297,7 +2302,7 @@ void verify_mesh_shard(
     const ChipGroups& groups,
     const Ints& dims,
     const TensorType& result) {
-  verify_mesh_shard(
+  verify_results_of_mesh_shard(
       input, direction, groups, dims, result, infer_mesh_shard(input, direction, groups, dims));
 }
 
@@ -2307,14 +2312,14 @@ TensorType infer_chip_index(const ChipGroups& groups) {
   return TensorType{.shape = Ints{}, .element = ElementType::I32};
 }
 
-void verify_chip_index(
+void verify_results_of_chip_index(
     const ChipGroups& /*groups*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_chip_index(const ChipGroups& groups, const TensorType& result) {
-  verify_chip_index(groups, result, infer_chip_index(groups));
+  verify_results_of_chip_index(groups, result, infer_chip_index(groups));
 }
 
 TensorType infer_all_gather(
@@ -2340,7 +2345,7 @@ TensorType infer_all_gather(
       .element = input.element};
 }
 
-void verify_all_gather(
+void verify_results_of_all_gather(
     const TensorType& /*input*/,
     Int /*axis*/,
     const ChipGroups& /*groups*/,
@@ -2357,7 +2362,7 @@ void verify_all_gather(
     const ChipGroups& groups,
     const Routing& routing,
     const TensorType& result) {
-  verify_all_gather(
+  verify_results_of_all_gather(
       input, axis, groups, routing, result, infer_all_gather(input, axis, groups, routing));
 }
 
@@ -2399,7 +2404,7 @@ TensorType infer_reduce_scatter(
       .element = input.element};
 }
 
-void verify_reduce_scatter(
+void verify_results_of_reduce_scatter(
     const TensorType& /*input*/,
     ReduceKind /*kind*/,
     Int /*axis*/,
@@ -2418,7 +2423,7 @@ void verify_reduce_scatter(
     const ChipGroups& groups,
     const Routing& routing,
     const TensorType& result) {
-  verify_reduce_scatter(
+  verify_results_of_reduce_scatter(
       input,
       kind,
       axis,
@@ -2446,7 +2451,7 @@ TensorType infer_all_reduce(
   return TensorType{.shape = spec::checked_shape(input.shape), .element = input.element};
 }
 
-void verify_all_reduce(
+void verify_results_of_all_reduce(
     const TensorType& /*input*/,
     ReduceKind /*kind*/,
     const ChipGroups& /*groups*/,
@@ -2463,7 +2468,7 @@ void verify_all_reduce(
     const ChipGroups& groups,
     const Routing& routing,
     const TensorType& result) {
-  verify_all_reduce(
+  verify_results_of_all_reduce(
       input, kind, groups, routing, result, infer_all_reduce(input, kind, groups, routing));
 }
 
@@ -2510,7 +2515,7 @@ TensorType infer_all_to_all(
       .element = input.element};
 }
 
-void verify_all_to_all(
+void verify_results_of_all_to_all(
     const TensorType& /*input*/,
     Int /*split_axis*/,
     Int /*concat_axis*/,
@@ -2529,7 +2534,7 @@ void verify_all_to_all(
     const ChipGroups& groups,
     const Routing& routing,
     const TensorType& result) {
-  verify_all_to_all(
+  verify_results_of_all_to_all(
       input,
       split_axis,
       concat_axis,
@@ -2577,7 +2582,7 @@ TensorType infer_collective_permute(
   return TensorType{.shape = spec::checked_shape(input.shape), .element = input.element};
 }
 
-void verify_collective_permute(
+void verify_results_of_collective_permute(
     const TensorType& /*input*/,
     const Ints& /*sources*/,
     const Ints& /*targets*/,
@@ -2596,7 +2601,7 @@ void verify_collective_permute(
     const ChipGroups& groups,
     const Routing& routing,
     const TensorType& result) {
-  verify_collective_permute(
+  verify_results_of_collective_permute(
       input,
       sources,
       targets,
@@ -2623,7 +2628,7 @@ TensorType infer_collective_broadcast(
   return TensorType{.shape = spec::checked_shape(input.shape), .element = input.element};
 }
 
-void verify_collective_broadcast(
+void verify_results_of_collective_broadcast(
     const TensorType& /*input*/,
     Int /*source*/,
     const ChipGroups& /*groups*/,
@@ -2640,7 +2645,7 @@ void verify_collective_broadcast(
     const ChipGroups& groups,
     const Routing& routing,
     const TensorType& result) {
-  verify_collective_broadcast(
+  verify_results_of_collective_broadcast(
       input,
       source,
       groups,
@@ -2660,7 +2665,7 @@ TensorType infer_cast(const TensorType& input, ElementType element) {
   return TensorType{.shape = signature.batch(), .element = element};
 }
 
-void verify_cast(
+void verify_results_of_cast(
     const TensorType& /*input*/,
     ElementType /*element*/,
     const TensorType& result,
@@ -2670,7 +2675,7 @@ void verify_cast(
 }
 
 void verify_cast(const TensorType& input, ElementType element, const TensorType& result) {
-  verify_cast(input, element, result, infer_cast(input, element));
+  verify_results_of_cast(input, element, result, infer_cast(input, element));
 }
 
 TensorType infer_bitcast(const TensorType& input, ElementType element) {
@@ -2689,7 +2694,7 @@ TensorType infer_bitcast(const TensorType& input, ElementType element) {
   return TensorType{.shape = signature.batch(), .element = element};
 }
 
-void verify_bitcast(
+void verify_results_of_bitcast(
     const TensorType& /*input*/,
     ElementType /*element*/,
     const TensorType& result,
@@ -2699,7 +2704,7 @@ void verify_bitcast(
 }
 
 void verify_bitcast(const TensorType& input, ElementType element, const TensorType& result) {
-  verify_bitcast(input, element, result, infer_bitcast(input, element));
+  verify_results_of_bitcast(input, element, result, infer_bitcast(input, element));
 }
 
 TensorType infer_fused(
@@ -2721,7 +2726,7 @@ TensorType infer_fused(
   return TensorType{.shape = signature.batch(), .element = element};
 }
 
-void verify_fused(
+void verify_results_of_fused(
     const std::vector<TensorType>& /*inputs*/,
     const Chain& /*chain*/,
     ElementType /*element*/,
@@ -2736,7 +2741,7 @@ void verify_fused(
     const Chain& chain,
     ElementType element,
     const TensorType& result) {
-  verify_fused(inputs, chain, element, result, infer_fused(inputs, chain, element));
+  verify_results_of_fused(inputs, chain, element, result, infer_fused(inputs, chain, element));
 }
 
 TensorType infer_where(const TensorType& condition, const TensorType& x, const TensorType& y) {
@@ -2757,7 +2762,7 @@ TensorType infer_where(const TensorType& condition, const TensorType& x, const T
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_where(
+void verify_results_of_where(
     const TensorType& /*condition*/,
     const TensorType& /*x*/,
     const TensorType& /*y*/,
@@ -2772,7 +2777,7 @@ void verify_where(
     const TensorType& x,
     const TensorType& y,
     const TensorType& result) {
-  verify_where(condition, x, y, result, infer_where(condition, x, y));
+  verify_results_of_where(condition, x, y, result, infer_where(condition, x, y));
 }
 
 TensorType infer_neg(const TensorType& x) {
@@ -2786,13 +2791,14 @@ TensorType infer_neg(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_neg(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_neg(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_neg(const TensorType& x, const TensorType& result) {
-  verify_neg(x, result, infer_neg(x));
+  verify_results_of_neg(x, result, infer_neg(x));
 }
 
 TensorType infer_abs(const TensorType& x) {
@@ -2806,13 +2812,14 @@ TensorType infer_abs(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_abs(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_abs(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_abs(const TensorType& x, const TensorType& result) {
-  verify_abs(x, result, infer_abs(x));
+  verify_results_of_abs(x, result, infer_abs(x));
 }
 
 TensorType infer_sign(const TensorType& x) {
@@ -2826,13 +2833,14 @@ TensorType infer_sign(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_sign(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_sign(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_sign(const TensorType& x, const TensorType& result) {
-  verify_sign(x, result, infer_sign(x));
+  verify_results_of_sign(x, result, infer_sign(x));
 }
 
 TensorType infer_relu(const TensorType& x) {
@@ -2846,13 +2854,14 @@ TensorType infer_relu(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_relu(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_relu(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_relu(const TensorType& x, const TensorType& result) {
-  verify_relu(x, result, infer_relu(x));
+  verify_results_of_relu(x, result, infer_relu(x));
 }
 
 TensorType infer_floor(const TensorType& x) {
@@ -2866,13 +2875,14 @@ TensorType infer_floor(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_floor(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_floor(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_floor(const TensorType& x, const TensorType& result) {
-  verify_floor(x, result, infer_floor(x));
+  verify_results_of_floor(x, result, infer_floor(x));
 }
 
 TensorType infer_ceil(const TensorType& x) {
@@ -2886,13 +2896,14 @@ TensorType infer_ceil(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_ceil(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_ceil(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_ceil(const TensorType& x, const TensorType& result) {
-  verify_ceil(x, result, infer_ceil(x));
+  verify_results_of_ceil(x, result, infer_ceil(x));
 }
 
 TensorType infer_round(const TensorType& x) {
@@ -2906,13 +2917,14 @@ TensorType infer_round(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_round(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_round(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_round(const TensorType& x, const TensorType& result) {
-  verify_round(x, result, infer_round(x));
+  verify_results_of_round(x, result, infer_round(x));
 }
 
 TensorType infer_reciprocal(const TensorType& x) {
@@ -2926,14 +2938,14 @@ TensorType infer_reciprocal(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_reciprocal(
+void verify_results_of_reciprocal(
     const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_reciprocal(const TensorType& x, const TensorType& result) {
-  verify_reciprocal(x, result, infer_reciprocal(x));
+  verify_results_of_reciprocal(x, result, infer_reciprocal(x));
 }
 
 TensorType infer_sqrt(const TensorType& x) {
@@ -2947,13 +2959,14 @@ TensorType infer_sqrt(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_sqrt(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_sqrt(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_sqrt(const TensorType& x, const TensorType& result) {
-  verify_sqrt(x, result, infer_sqrt(x));
+  verify_results_of_sqrt(x, result, infer_sqrt(x));
 }
 
 TensorType infer_rsqrt(const TensorType& x) {
@@ -2967,13 +2980,14 @@ TensorType infer_rsqrt(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_rsqrt(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_rsqrt(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_rsqrt(const TensorType& x, const TensorType& result) {
-  verify_rsqrt(x, result, infer_rsqrt(x));
+  verify_results_of_rsqrt(x, result, infer_rsqrt(x));
 }
 
 TensorType infer_exp(const TensorType& x) {
@@ -2987,13 +3001,14 @@ TensorType infer_exp(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_exp(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_exp(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_exp(const TensorType& x, const TensorType& result) {
-  verify_exp(x, result, infer_exp(x));
+  verify_results_of_exp(x, result, infer_exp(x));
 }
 
 TensorType infer_expm1(const TensorType& x) {
@@ -3007,13 +3022,14 @@ TensorType infer_expm1(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_expm1(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_expm1(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_expm1(const TensorType& x, const TensorType& result) {
-  verify_expm1(x, result, infer_expm1(x));
+  verify_results_of_expm1(x, result, infer_expm1(x));
 }
 
 TensorType infer_log(const TensorType& x) {
@@ -3027,13 +3043,14 @@ TensorType infer_log(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_log(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_log(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_log(const TensorType& x, const TensorType& result) {
-  verify_log(x, result, infer_log(x));
+  verify_results_of_log(x, result, infer_log(x));
 }
 
 TensorType infer_log1p(const TensorType& x) {
@@ -3047,13 +3064,14 @@ TensorType infer_log1p(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_log1p(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_log1p(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_log1p(const TensorType& x, const TensorType& result) {
-  verify_log1p(x, result, infer_log1p(x));
+  verify_results_of_log1p(x, result, infer_log1p(x));
 }
 
 TensorType infer_erf(const TensorType& x) {
@@ -3067,13 +3085,14 @@ TensorType infer_erf(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_erf(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_erf(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_erf(const TensorType& x, const TensorType& result) {
-  verify_erf(x, result, infer_erf(x));
+  verify_results_of_erf(x, result, infer_erf(x));
 }
 
 TensorType infer_sin(const TensorType& x) {
@@ -3087,13 +3106,14 @@ TensorType infer_sin(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_sin(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_sin(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_sin(const TensorType& x, const TensorType& result) {
-  verify_sin(x, result, infer_sin(x));
+  verify_results_of_sin(x, result, infer_sin(x));
 }
 
 TensorType infer_cos(const TensorType& x) {
@@ -3107,13 +3127,14 @@ TensorType infer_cos(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_cos(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_cos(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_cos(const TensorType& x, const TensorType& result) {
-  verify_cos(x, result, infer_cos(x));
+  verify_results_of_cos(x, result, infer_cos(x));
 }
 
 TensorType infer_tan(const TensorType& x) {
@@ -3127,13 +3148,14 @@ TensorType infer_tan(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_tan(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_tan(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_tan(const TensorType& x, const TensorType& result) {
-  verify_tan(x, result, infer_tan(x));
+  verify_results_of_tan(x, result, infer_tan(x));
 }
 
 TensorType infer_asin(const TensorType& x) {
@@ -3147,13 +3169,14 @@ TensorType infer_asin(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_asin(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_asin(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_asin(const TensorType& x, const TensorType& result) {
-  verify_asin(x, result, infer_asin(x));
+  verify_results_of_asin(x, result, infer_asin(x));
 }
 
 TensorType infer_acos(const TensorType& x) {
@@ -3167,13 +3190,14 @@ TensorType infer_acos(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_acos(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_acos(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_acos(const TensorType& x, const TensorType& result) {
-  verify_acos(x, result, infer_acos(x));
+  verify_results_of_acos(x, result, infer_acos(x));
 }
 
 TensorType infer_atan(const TensorType& x) {
@@ -3187,13 +3211,14 @@ TensorType infer_atan(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_atan(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_atan(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_atan(const TensorType& x, const TensorType& result) {
-  verify_atan(x, result, infer_atan(x));
+  verify_results_of_atan(x, result, infer_atan(x));
 }
 
 TensorType infer_sinh(const TensorType& x) {
@@ -3207,13 +3232,14 @@ TensorType infer_sinh(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_sinh(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_sinh(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_sinh(const TensorType& x, const TensorType& result) {
-  verify_sinh(x, result, infer_sinh(x));
+  verify_results_of_sinh(x, result, infer_sinh(x));
 }
 
 TensorType infer_cosh(const TensorType& x) {
@@ -3227,13 +3253,14 @@ TensorType infer_cosh(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_cosh(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_cosh(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_cosh(const TensorType& x, const TensorType& result) {
-  verify_cosh(x, result, infer_cosh(x));
+  verify_results_of_cosh(x, result, infer_cosh(x));
 }
 
 TensorType infer_tanh(const TensorType& x) {
@@ -3247,13 +3274,14 @@ TensorType infer_tanh(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_tanh(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_tanh(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_tanh(const TensorType& x, const TensorType& result) {
-  verify_tanh(x, result, infer_tanh(x));
+  verify_results_of_tanh(x, result, infer_tanh(x));
 }
 
 TensorType infer_asinh(const TensorType& x) {
@@ -3267,13 +3295,14 @@ TensorType infer_asinh(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_asinh(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_asinh(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_asinh(const TensorType& x, const TensorType& result) {
-  verify_asinh(x, result, infer_asinh(x));
+  verify_results_of_asinh(x, result, infer_asinh(x));
 }
 
 TensorType infer_acosh(const TensorType& x) {
@@ -3287,13 +3316,14 @@ TensorType infer_acosh(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_acosh(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_acosh(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_acosh(const TensorType& x, const TensorType& result) {
-  verify_acosh(x, result, infer_acosh(x));
+  verify_results_of_acosh(x, result, infer_acosh(x));
 }
 
 TensorType infer_atanh(const TensorType& x) {
@@ -3307,13 +3337,14 @@ TensorType infer_atanh(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_atanh(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_atanh(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_atanh(const TensorType& x, const TensorType& result) {
-  verify_atanh(x, result, infer_atanh(x));
+  verify_results_of_atanh(x, result, infer_atanh(x));
 }
 
 TensorType infer_sigmoid(const TensorType& x) {
@@ -3327,13 +3358,14 @@ TensorType infer_sigmoid(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_sigmoid(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_sigmoid(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_sigmoid(const TensorType& x, const TensorType& result) {
-  verify_sigmoid(x, result, infer_sigmoid(x));
+  verify_results_of_sigmoid(x, result, infer_sigmoid(x));
 }
 
 TensorType infer_silu(const TensorType& x) {
@@ -3347,13 +3379,14 @@ TensorType infer_silu(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_silu(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_silu(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_silu(const TensorType& x, const TensorType& result) {
-  verify_silu(x, result, infer_silu(x));
+  verify_results_of_silu(x, result, infer_silu(x));
 }
 
 TensorType infer_softplus(const TensorType& x) {
@@ -3367,14 +3400,14 @@ TensorType infer_softplus(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_softplus(
+void verify_results_of_softplus(
     const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_softplus(const TensorType& x, const TensorType& result) {
-  verify_softplus(x, result, infer_softplus(x));
+  verify_results_of_softplus(x, result, infer_softplus(x));
 }
 
 TensorType infer_gelu(const TensorType& x) {
@@ -3388,13 +3421,14 @@ TensorType infer_gelu(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_gelu(const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
+void verify_results_of_gelu(
+    const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_gelu(const TensorType& x, const TensorType& result) {
-  verify_gelu(x, result, infer_gelu(x));
+  verify_results_of_gelu(x, result, infer_gelu(x));
 }
 
 TensorType infer_gelu_tanh(const TensorType& x) {
@@ -3408,14 +3442,14 @@ TensorType infer_gelu_tanh(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_gelu_tanh(
+void verify_results_of_gelu_tanh(
     const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_gelu_tanh(const TensorType& x, const TensorType& result) {
-  verify_gelu_tanh(x, result, infer_gelu_tanh(x));
+  verify_results_of_gelu_tanh(x, result, infer_gelu_tanh(x));
 }
 
 TensorType infer_add(const TensorType& x, const TensorType& y) {
@@ -3434,7 +3468,7 @@ TensorType infer_add(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_add(
+void verify_results_of_add(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3444,7 +3478,7 @@ void verify_add(
 }
 
 void verify_add(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_add(x, y, result, infer_add(x, y));
+  verify_results_of_add(x, y, result, infer_add(x, y));
 }
 
 TensorType infer_sub(const TensorType& x, const TensorType& y) {
@@ -3463,7 +3497,7 @@ TensorType infer_sub(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_sub(
+void verify_results_of_sub(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3473,7 +3507,7 @@ void verify_sub(
 }
 
 void verify_sub(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_sub(x, y, result, infer_sub(x, y));
+  verify_results_of_sub(x, y, result, infer_sub(x, y));
 }
 
 TensorType infer_mul(const TensorType& x, const TensorType& y) {
@@ -3492,7 +3526,7 @@ TensorType infer_mul(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_mul(
+void verify_results_of_mul(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3502,7 +3536,7 @@ void verify_mul(
 }
 
 void verify_mul(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_mul(x, y, result, infer_mul(x, y));
+  verify_results_of_mul(x, y, result, infer_mul(x, y));
 }
 
 TensorType infer_div(const TensorType& x, const TensorType& y) {
@@ -3521,7 +3555,7 @@ TensorType infer_div(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_div(
+void verify_results_of_div(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3531,7 +3565,7 @@ void verify_div(
 }
 
 void verify_div(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_div(x, y, result, infer_div(x, y));
+  verify_results_of_div(x, y, result, infer_div(x, y));
 }
 
 TensorType infer_remainder(const TensorType& x, const TensorType& y) {
@@ -3550,7 +3584,7 @@ TensorType infer_remainder(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_remainder(
+void verify_results_of_remainder(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3560,7 +3594,7 @@ void verify_remainder(
 }
 
 void verify_remainder(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_remainder(x, y, result, infer_remainder(x, y));
+  verify_results_of_remainder(x, y, result, infer_remainder(x, y));
 }
 
 TensorType infer_modulo(const TensorType& x, const TensorType& y) {
@@ -3579,7 +3613,7 @@ TensorType infer_modulo(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_modulo(
+void verify_results_of_modulo(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3589,7 +3623,7 @@ void verify_modulo(
 }
 
 void verify_modulo(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_modulo(x, y, result, infer_modulo(x, y));
+  verify_results_of_modulo(x, y, result, infer_modulo(x, y));
 }
 
 TensorType infer_pow(const TensorType& x, const TensorType& y) {
@@ -3608,7 +3642,7 @@ TensorType infer_pow(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_pow(
+void verify_results_of_pow(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3618,7 +3652,7 @@ void verify_pow(
 }
 
 void verify_pow(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_pow(x, y, result, infer_pow(x, y));
+  verify_results_of_pow(x, y, result, infer_pow(x, y));
 }
 
 TensorType infer_maximum(const TensorType& x, const TensorType& y) {
@@ -3637,7 +3671,7 @@ TensorType infer_maximum(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_maximum(
+void verify_results_of_maximum(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3647,7 +3681,7 @@ void verify_maximum(
 }
 
 void verify_maximum(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_maximum(x, y, result, infer_maximum(x, y));
+  verify_results_of_maximum(x, y, result, infer_maximum(x, y));
 }
 
 TensorType infer_minimum(const TensorType& x, const TensorType& y) {
@@ -3666,7 +3700,7 @@ TensorType infer_minimum(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_minimum(
+void verify_results_of_minimum(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3676,7 +3710,7 @@ void verify_minimum(
 }
 
 void verify_minimum(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_minimum(x, y, result, infer_minimum(x, y));
+  verify_results_of_minimum(x, y, result, infer_minimum(x, y));
 }
 
 TensorType infer_atan2(const TensorType& x, const TensorType& y) {
@@ -3695,7 +3729,7 @@ TensorType infer_atan2(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_atan2(
+void verify_results_of_atan2(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3705,7 +3739,7 @@ void verify_atan2(
 }
 
 void verify_atan2(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_atan2(x, y, result, infer_atan2(x, y));
+  verify_results_of_atan2(x, y, result, infer_atan2(x, y));
 }
 
 TensorType infer_equal(const TensorType& x, const TensorType& y) {
@@ -3722,7 +3756,7 @@ TensorType infer_equal(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = ElementType::Bool};
 }
 
-void verify_equal(
+void verify_results_of_equal(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3732,7 +3766,7 @@ void verify_equal(
 }
 
 void verify_equal(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_equal(x, y, result, infer_equal(x, y));
+  verify_results_of_equal(x, y, result, infer_equal(x, y));
 }
 
 TensorType infer_not_equal(const TensorType& x, const TensorType& y) {
@@ -3749,7 +3783,7 @@ TensorType infer_not_equal(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = ElementType::Bool};
 }
 
-void verify_not_equal(
+void verify_results_of_not_equal(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3759,7 +3793,7 @@ void verify_not_equal(
 }
 
 void verify_not_equal(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_not_equal(x, y, result, infer_not_equal(x, y));
+  verify_results_of_not_equal(x, y, result, infer_not_equal(x, y));
 }
 
 TensorType infer_less(const TensorType& x, const TensorType& y) {
@@ -3776,7 +3810,7 @@ TensorType infer_less(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = ElementType::Bool};
 }
 
-void verify_less(
+void verify_results_of_less(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3786,7 +3820,7 @@ void verify_less(
 }
 
 void verify_less(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_less(x, y, result, infer_less(x, y));
+  verify_results_of_less(x, y, result, infer_less(x, y));
 }
 
 TensorType infer_less_equal(const TensorType& x, const TensorType& y) {
@@ -3803,7 +3837,7 @@ TensorType infer_less_equal(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = ElementType::Bool};
 }
 
-void verify_less_equal(
+void verify_results_of_less_equal(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3813,7 +3847,7 @@ void verify_less_equal(
 }
 
 void verify_less_equal(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_less_equal(x, y, result, infer_less_equal(x, y));
+  verify_results_of_less_equal(x, y, result, infer_less_equal(x, y));
 }
 
 TensorType infer_logical_not(const TensorType& x) {
@@ -3827,14 +3861,14 @@ TensorType infer_logical_not(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_logical_not(
+void verify_results_of_logical_not(
     const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_logical_not(const TensorType& x, const TensorType& result) {
-  verify_logical_not(x, result, infer_logical_not(x));
+  verify_results_of_logical_not(x, result, infer_logical_not(x));
 }
 
 TensorType infer_logical_and(const TensorType& x, const TensorType& y) {
@@ -3853,7 +3887,7 @@ TensorType infer_logical_and(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_logical_and(
+void verify_results_of_logical_and(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3863,7 +3897,7 @@ void verify_logical_and(
 }
 
 void verify_logical_and(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_logical_and(x, y, result, infer_logical_and(x, y));
+  verify_results_of_logical_and(x, y, result, infer_logical_and(x, y));
 }
 
 TensorType infer_logical_or(const TensorType& x, const TensorType& y) {
@@ -3882,7 +3916,7 @@ TensorType infer_logical_or(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_logical_or(
+void verify_results_of_logical_or(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3892,7 +3926,7 @@ void verify_logical_or(
 }
 
 void verify_logical_or(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_logical_or(x, y, result, infer_logical_or(x, y));
+  verify_results_of_logical_or(x, y, result, infer_logical_or(x, y));
 }
 
 TensorType infer_bitwise_not(const TensorType& x) {
@@ -3906,14 +3940,14 @@ TensorType infer_bitwise_not(const TensorType& x) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_bitwise_not(
+void verify_results_of_bitwise_not(
     const TensorType& /*x*/, const TensorType& result, const TensorType& inferred) {
   spec::expect_type("result", result, inferred);
   check_layout("result", result, OperandConstraint::AnyDevice);
 }
 
 void verify_bitwise_not(const TensorType& x, const TensorType& result) {
-  verify_bitwise_not(x, result, infer_bitwise_not(x));
+  verify_results_of_bitwise_not(x, result, infer_bitwise_not(x));
 }
 
 TensorType infer_bitwise_and(const TensorType& x, const TensorType& y) {
@@ -3932,7 +3966,7 @@ TensorType infer_bitwise_and(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_bitwise_and(
+void verify_results_of_bitwise_and(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3942,7 +3976,7 @@ void verify_bitwise_and(
 }
 
 void verify_bitwise_and(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_bitwise_and(x, y, result, infer_bitwise_and(x, y));
+  verify_results_of_bitwise_and(x, y, result, infer_bitwise_and(x, y));
 }
 
 TensorType infer_bitwise_or(const TensorType& x, const TensorType& y) {
@@ -3961,7 +3995,7 @@ TensorType infer_bitwise_or(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_bitwise_or(
+void verify_results_of_bitwise_or(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -3971,7 +4005,7 @@ void verify_bitwise_or(
 }
 
 void verify_bitwise_or(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_bitwise_or(x, y, result, infer_bitwise_or(x, y));
+  verify_results_of_bitwise_or(x, y, result, infer_bitwise_or(x, y));
 }
 
 TensorType infer_bitwise_xor(const TensorType& x, const TensorType& y) {
@@ -3990,7 +4024,7 @@ TensorType infer_bitwise_xor(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_bitwise_xor(
+void verify_results_of_bitwise_xor(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -4000,7 +4034,7 @@ void verify_bitwise_xor(
 }
 
 void verify_bitwise_xor(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_bitwise_xor(x, y, result, infer_bitwise_xor(x, y));
+  verify_results_of_bitwise_xor(x, y, result, infer_bitwise_xor(x, y));
 }
 
 TensorType infer_shift_left(const TensorType& x, const TensorType& y) {
@@ -4019,7 +4053,7 @@ TensorType infer_shift_left(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_shift_left(
+void verify_results_of_shift_left(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -4029,7 +4063,7 @@ void verify_shift_left(
 }
 
 void verify_shift_left(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_shift_left(x, y, result, infer_shift_left(x, y));
+  verify_results_of_shift_left(x, y, result, infer_shift_left(x, y));
 }
 
 TensorType infer_shift_right(const TensorType& x, const TensorType& y) {
@@ -4048,7 +4082,7 @@ TensorType infer_shift_right(const TensorType& x, const TensorType& y) {
   return TensorType{.shape = signature.batch(), .element = x.element};
 }
 
-void verify_shift_right(
+void verify_results_of_shift_right(
     const TensorType& /*x*/,
     const TensorType& /*y*/,
     const TensorType& result,
@@ -4058,7 +4092,7 @@ void verify_shift_right(
 }
 
 void verify_shift_right(const TensorType& x, const TensorType& y, const TensorType& result) {
-  verify_shift_right(x, y, result, infer_shift_right(x, y));
+  verify_results_of_shift_right(x, y, result, infer_shift_right(x, y));
 }
 
 }  // namespace meshc

@@ -11,7 +11,7 @@ namespace meshc {
 
 TensorType infer_constant(
     const Ints& shape, ElementType element, const std::vector<double>& reals, const Ints& integers);
-void verify_constant(
+void verify_results_of_constant(
     const Ints& shape,
     ElementType element,
     const std::vector<double>& reals,
@@ -27,7 +27,7 @@ void verify_constant(
 
 TensorType infer_parameter(
     const Ints& shape, ElementType element, const std::string& file, Int offset);
-void verify_parameter(
+void verify_results_of_parameter(
     const Ints& shape,
     ElementType element,
     const std::string& file,
@@ -42,21 +42,22 @@ void verify_parameter(
     const TensorType& result);
 
 TensorType infer_weight(const TensorType& recipe);
-void verify_weight(const TensorType& recipe, const TensorType& result, const TensorType& inferred);
+void verify_results_of_weight(
+    const TensorType& recipe, const TensorType& result, const TensorType& inferred);
 void verify_weight(const TensorType& recipe, const TensorType& result);
 
 TensorType infer_to_layout(const TensorType& input);
-void verify_to_layout(
+void verify_results_of_to_layout(
     const TensorType& input, const TensorType& result, const TensorType& inferred);
 void verify_to_layout(const TensorType& input, const TensorType& result);
 
 TensorType infer_to_memory_config(const TensorType& input);
-void verify_to_memory_config(
+void verify_results_of_to_memory_config(
     const TensorType& input, const TensorType& result, const TensorType& inferred);
 void verify_to_memory_config(const TensorType& input, const TensorType& result);
 
 TensorType infer_view(const TensorType& input, const Ints& shape);
-void verify_view(
+void verify_results_of_view(
     const TensorType& input,
     const Ints& shape,
     const TensorType& result,
@@ -74,7 +75,7 @@ TensorType infer_state(
     const std::optional<ChipGroups>& groups,
     const Ints& dims,
     const Ints& whole);
-void verify_state(
+void verify_results_of_state(
     const std::string& symbol,
     const Ints& shape,
     ElementType element,
@@ -95,16 +96,17 @@ void verify_state(
     const TensorType& result);
 
 TensorType infer_variable(const TensorType& initial);
-void verify_variable(
+void verify_results_of_variable(
     const TensorType& initial, const TensorType& result, const TensorType& inferred);
 void verify_variable(const TensorType& initial, const TensorType& result);
 
 TensorType infer_load(const TensorType& variable);
-void verify_load(const TensorType& variable, const TensorType& result, const TensorType& inferred);
+void verify_results_of_load(
+    const TensorType& variable, const TensorType& result, const TensorType& inferred);
 void verify_load(const TensorType& variable, const TensorType& result);
 
 TensorType infer_store(const TensorType& variable, const TensorType& value);
-void verify_store(
+void verify_results_of_store(
     const TensorType& variable,
     const TensorType& value,
     const TensorType& result,
@@ -124,7 +126,7 @@ void infer_if(const TensorType& condition, bool assumed);
 void verify_if(const TensorType& condition, bool assumed);
 
 TensorType infer_reshape(const TensorType& input, const Ints& shape);
-void verify_reshape(
+void verify_results_of_reshape(
     const TensorType& input,
     const Ints& shape,
     const TensorType& result,
@@ -132,7 +134,7 @@ void verify_reshape(
 void verify_reshape(const TensorType& input, const Ints& shape, const TensorType& result);
 
 TensorType infer_transpose(const TensorType& input, const Ints& permutation);
-void verify_transpose(
+void verify_results_of_transpose(
     const TensorType& input,
     const Ints& permutation,
     const TensorType& result,
@@ -141,7 +143,7 @@ void verify_transpose(const TensorType& input, const Ints& permutation, const Te
 
 TensorType infer_slice(
     const TensorType& input, const Ints& starts, const Ints& steps, const Ints& shape);
-void verify_slice(
+void verify_results_of_slice(
     const TensorType& input,
     const Ints& starts,
     const Ints& steps,
@@ -156,7 +158,7 @@ void verify_slice(
     const TensorType& result);
 
 TensorType infer_broadcast(const TensorType& input, const Ints& shape);
-void verify_broadcast(
+void verify_results_of_broadcast(
     const TensorType& input,
     const Ints& shape,
     const TensorType& result,
@@ -165,7 +167,7 @@ void verify_broadcast(const TensorType& input, const Ints& shape, const TensorTy
 
 TensorType infer_rearrange(
     const TensorType& input, const Ints& shape, const Ints& sizes, const Ints& strides, Int offset);
-void verify_rearrange(
+void verify_results_of_rearrange(
     const TensorType& input,
     const Ints& shape,
     const Ints& sizes,
@@ -182,7 +184,7 @@ void verify_rearrange(
     const TensorType& result);
 
 TensorType infer_concat(const std::vector<TensorType>& inputs, Int axis);
-void verify_concat(
+void verify_results_of_concat(
     const std::vector<TensorType>& inputs,
     Int axis,
     const TensorType& result,
@@ -190,7 +192,7 @@ void verify_concat(
 void verify_concat(const std::vector<TensorType>& inputs, Int axis, const TensorType& result);
 
 TensorType infer_gather(const TensorType& input, const TensorType& indices, Int axis);
-void verify_gather(
+void verify_results_of_gather(
     const TensorType& input,
     const TensorType& indices,
     Int axis,
@@ -208,7 +210,7 @@ TensorType infer_scatter(
     Int span,
     bool batched,
     bool drops);
-void verify_scatter(
+void verify_results_of_scatter(
     const TensorType& input,
     const TensorType& indices,
     const TensorType& updates,
@@ -232,7 +234,7 @@ void verify_scatter(
 
 TensorType infer_update_slice(
     const TensorType& input, const TensorType& update, const TensorType& starts);
-void verify_update_slice(
+void verify_results_of_update_slice(
     const TensorType& input,
     const TensorType& update,
     const TensorType& starts,
@@ -251,7 +253,7 @@ TensorType infer_matmul(
     const std::vector<TensorType>& extras,
     const Chain& epilogue,
     MathFidelity fidelity);
-void verify_matmul(
+void verify_results_of_matmul(
     const TensorType& a,
     const TensorType& b,
     const std::optional<TensorType>& bias,
@@ -277,7 +279,7 @@ TensorType infer_expert_matmul(
     const std::optional<TensorType>& first,
     const std::optional<Int>& experts,
     MathFidelity fidelity);
-void verify_expert_matmul(
+void verify_results_of_expert_matmul(
     const TensorType& a,
     const TensorType& b,
     const TensorType& indices,
@@ -306,7 +308,7 @@ TensorType infer_conv(
     Int groups,
     const Chain& epilogue,
     MathFidelity fidelity);
-void verify_conv(
+void verify_results_of_conv(
     const TensorType& input,
     const TensorType& weight,
     const std::optional<TensorType>& bias,
@@ -334,7 +336,7 @@ TensorType infer_quantised_matmul(
     const std::vector<TensorType>& extras,
     const Chain& epilogue,
     ElementType element);
-void verify_quantised_matmul(
+void verify_results_of_quantised_matmul(
     const TensorType& a,
     const TensorType& b,
     const std::vector<TensorType>& extras,
@@ -358,7 +360,7 @@ TensorType infer_quantised_conv(
     Int groups,
     const Chain& epilogue,
     ElementType element);
-void verify_quantised_conv(
+void verify_results_of_quantised_conv(
     const TensorType& input,
     const TensorType& weight,
     const std::vector<TensorType>& extras,
@@ -393,7 +395,7 @@ TensorType infer_attention(
     const std::optional<Heads>& heads,
     const std::optional<Band>& band,
     MathFidelity fidelity);
-void verify_attention(
+void verify_results_of_attention(
     const TensorType& query,
     const TensorType& key,
     const TensorType& value,
@@ -432,7 +434,7 @@ TensorType infer_cache_update(
     const TensorType& rows,
     const TensorType& users,
     const TensorType& positions);
-void verify_cache_update(
+void verify_results_of_cache_update(
     const TensorType& cache,
     const TensorType& rows,
     const TensorType& users,
@@ -457,7 +459,7 @@ TensorType infer_cached_attention(
     Int window,
     MathFidelity fidelity,
     Int assumed_position);
-void verify_cached_attention(
+void verify_results_of_cached_attention(
     const TensorType& query,
     const TensorType& keys,
     const TensorType& values,
@@ -485,7 +487,7 @@ void verify_cached_attention(
 
 TensorType infer_rotary(
     const TensorType& input, const TensorType& cosines, const TensorType& sines);
-void verify_rotary(
+void verify_results_of_rotary(
     const TensorType& input,
     const TensorType& cosines,
     const TensorType& sines,
@@ -498,7 +500,7 @@ void verify_rotary(
     const TensorType& result);
 
 TensorType infer_pool(const TensorType& input, ReduceKind kind, const Window& window);
-void verify_pool(
+void verify_results_of_pool(
     const TensorType& input,
     ReduceKind kind,
     const Window& window,
@@ -508,7 +510,7 @@ void verify_pool(
     const TensorType& input, ReduceKind kind, const Window& window, const TensorType& result);
 
 TensorType infer_reduce(const TensorType& input, ReduceKind kind, Int axis);
-void verify_reduce(
+void verify_results_of_reduce(
     const TensorType& input,
     ReduceKind kind,
     Int axis,
@@ -517,7 +519,7 @@ void verify_reduce(
 void verify_reduce(const TensorType& input, ReduceKind kind, Int axis, const TensorType& result);
 
 TensorType infer_arg_reduce(const TensorType& input, ReduceKind kind, Int axis, bool last);
-void verify_arg_reduce(
+void verify_results_of_arg_reduce(
     const TensorType& input,
     ReduceKind kind,
     Int axis,
@@ -529,7 +531,7 @@ void verify_arg_reduce(
 
 TensorType infer_arg_keys(
     const TensorType& input, ReduceKind kind, Int axis, bool last, const std::optional<Int>& span);
-void verify_arg_keys(
+void verify_results_of_arg_keys(
     const TensorType& input,
     ReduceKind kind,
     Int axis,
@@ -546,7 +548,7 @@ void verify_arg_keys(
     const TensorType& result);
 
 TensorType infer_scan(const TensorType& input, ReduceKind kind);
-void verify_scan(
+void verify_results_of_scan(
     const TensorType& input, ReduceKind kind, const TensorType& result, const TensorType& inferred);
 void verify_scan(const TensorType& input, ReduceKind kind, const TensorType& result);
 
@@ -556,7 +558,7 @@ struct TopKTypes {
 };
 
 TopKTypes infer_top_k(const TensorType& input, Int k, bool largest);
-void verify_top_k(
+void verify_results_of_top_k(
     const TensorType& input,
     Int k,
     bool largest,
@@ -571,7 +573,8 @@ void verify_top_k(
     const TensorType& indices);
 
 TensorType infer_softmax(const TensorType& input);
-void verify_softmax(const TensorType& input, const TensorType& result, const TensorType& inferred);
+void verify_results_of_softmax(
+    const TensorType& input, const TensorType& result, const TensorType& inferred);
 void verify_softmax(const TensorType& input, const TensorType& result);
 
 TensorType infer_layer_norm(
@@ -579,7 +582,7 @@ TensorType infer_layer_norm(
     const std::optional<TensorType>& scale,
     const std::optional<TensorType>& bias,
     double epsilon);
-void verify_layer_norm(
+void verify_results_of_layer_norm(
     const TensorType& input,
     const std::optional<TensorType>& scale,
     const std::optional<TensorType>& bias,
@@ -598,7 +601,7 @@ TensorType infer_rms_norm(
     const std::optional<TensorType>& scale,
     const std::optional<TensorType>& bias,
     double epsilon);
-void verify_rms_norm(
+void verify_results_of_rms_norm(
     const TensorType& input,
     const std::optional<TensorType>& scale,
     const std::optional<TensorType>& bias,
@@ -614,7 +617,7 @@ void verify_rms_norm(
 
 TensorType infer_sharding_hint(
     const TensorType& input, const Ints& mesh, const Ints& dims, const Ints& open);
-void verify_sharding_hint(
+void verify_results_of_sharding_hint(
     const TensorType& input,
     const Ints& mesh,
     const Ints& dims,
@@ -633,7 +636,7 @@ TensorType infer_mesh_shard(
     MeshShardDirection direction,
     const ChipGroups& groups,
     const Ints& dims);
-void verify_mesh_shard(
+void verify_results_of_mesh_shard(
     const TensorType& input,
     MeshShardDirection direction,
     const ChipGroups& groups,
@@ -648,13 +651,13 @@ void verify_mesh_shard(
     const TensorType& result);
 
 TensorType infer_chip_index(const ChipGroups& groups);
-void verify_chip_index(
+void verify_results_of_chip_index(
     const ChipGroups& groups, const TensorType& result, const TensorType& inferred);
 void verify_chip_index(const ChipGroups& groups, const TensorType& result);
 
 TensorType infer_all_gather(
     const TensorType& input, Int axis, const ChipGroups& groups, const Routing& routing);
-void verify_all_gather(
+void verify_results_of_all_gather(
     const TensorType& input,
     Int axis,
     const ChipGroups& groups,
@@ -674,7 +677,7 @@ TensorType infer_reduce_scatter(
     Int axis,
     const ChipGroups& groups,
     const Routing& routing);
-void verify_reduce_scatter(
+void verify_results_of_reduce_scatter(
     const TensorType& input,
     ReduceKind kind,
     Int axis,
@@ -692,7 +695,7 @@ void verify_reduce_scatter(
 
 TensorType infer_all_reduce(
     const TensorType& input, ReduceKind kind, const ChipGroups& groups, const Routing& routing);
-void verify_all_reduce(
+void verify_results_of_all_reduce(
     const TensorType& input,
     ReduceKind kind,
     const ChipGroups& groups,
@@ -712,7 +715,7 @@ TensorType infer_all_to_all(
     Int concat_axis,
     const ChipGroups& groups,
     const Routing& routing);
-void verify_all_to_all(
+void verify_results_of_all_to_all(
     const TensorType& input,
     Int split_axis,
     Int concat_axis,
@@ -734,7 +737,7 @@ TensorType infer_collective_permute(
     const Ints& targets,
     const ChipGroups& groups,
     const Routing& routing);
-void verify_collective_permute(
+void verify_results_of_collective_permute(
     const TensorType& input,
     const Ints& sources,
     const Ints& targets,
@@ -752,7 +755,7 @@ void verify_collective_permute(
 
 TensorType infer_collective_broadcast(
     const TensorType& input, Int source, const ChipGroups& groups, const Routing& routing);
-void verify_collective_broadcast(
+void verify_results_of_collective_broadcast(
     const TensorType& input,
     Int source,
     const ChipGroups& groups,
@@ -767,7 +770,7 @@ void verify_collective_broadcast(
     const TensorType& result);
 
 TensorType infer_cast(const TensorType& input, ElementType element);
-void verify_cast(
+void verify_results_of_cast(
     const TensorType& input,
     ElementType element,
     const TensorType& result,
@@ -775,7 +778,7 @@ void verify_cast(
 void verify_cast(const TensorType& input, ElementType element, const TensorType& result);
 
 TensorType infer_bitcast(const TensorType& input, ElementType element);
-void verify_bitcast(
+void verify_results_of_bitcast(
     const TensorType& input,
     ElementType element,
     const TensorType& result,
@@ -784,7 +787,7 @@ void verify_bitcast(const TensorType& input, ElementType element, const TensorTy
 
 TensorType infer_fused(
     const std::vector<TensorType>& inputs, const Chain& chain, ElementType element);
-void verify_fused(
+void verify_results_of_fused(
     const std::vector<TensorType>& inputs,
     const Chain& chain,
     ElementType element,
@@ -797,7 +800,7 @@ void verify_fused(
     const TensorType& result);
 
 TensorType infer_where(const TensorType& condition, const TensorType& x, const TensorType& y);
-void verify_where(
+void verify_results_of_where(
     const TensorType& condition,
     const TensorType& x,
     const TensorType& y,
@@ -810,243 +813,277 @@ void verify_where(
     const TensorType& result);
 
 TensorType infer_neg(const TensorType& x);
-void verify_neg(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_neg(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_neg(const TensorType& x, const TensorType& result);
 
 TensorType infer_abs(const TensorType& x);
-void verify_abs(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_abs(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_abs(const TensorType& x, const TensorType& result);
 
 TensorType infer_sign(const TensorType& x);
-void verify_sign(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_sign(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_sign(const TensorType& x, const TensorType& result);
 
 TensorType infer_relu(const TensorType& x);
-void verify_relu(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_relu(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_relu(const TensorType& x, const TensorType& result);
 
 TensorType infer_floor(const TensorType& x);
-void verify_floor(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_floor(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_floor(const TensorType& x, const TensorType& result);
 
 TensorType infer_ceil(const TensorType& x);
-void verify_ceil(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_ceil(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_ceil(const TensorType& x, const TensorType& result);
 
 TensorType infer_round(const TensorType& x);
-void verify_round(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_round(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_round(const TensorType& x, const TensorType& result);
 
 TensorType infer_reciprocal(const TensorType& x);
-void verify_reciprocal(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_reciprocal(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_reciprocal(const TensorType& x, const TensorType& result);
 
 TensorType infer_sqrt(const TensorType& x);
-void verify_sqrt(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_sqrt(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_sqrt(const TensorType& x, const TensorType& result);
 
 TensorType infer_rsqrt(const TensorType& x);
-void verify_rsqrt(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_rsqrt(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_rsqrt(const TensorType& x, const TensorType& result);
 
 TensorType infer_exp(const TensorType& x);
-void verify_exp(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_exp(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_exp(const TensorType& x, const TensorType& result);
 
 TensorType infer_expm1(const TensorType& x);
-void verify_expm1(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_expm1(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_expm1(const TensorType& x, const TensorType& result);
 
 TensorType infer_log(const TensorType& x);
-void verify_log(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_log(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_log(const TensorType& x, const TensorType& result);
 
 TensorType infer_log1p(const TensorType& x);
-void verify_log1p(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_log1p(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_log1p(const TensorType& x, const TensorType& result);
 
 TensorType infer_erf(const TensorType& x);
-void verify_erf(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_erf(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_erf(const TensorType& x, const TensorType& result);
 
 TensorType infer_sin(const TensorType& x);
-void verify_sin(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_sin(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_sin(const TensorType& x, const TensorType& result);
 
 TensorType infer_cos(const TensorType& x);
-void verify_cos(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_cos(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_cos(const TensorType& x, const TensorType& result);
 
 TensorType infer_tan(const TensorType& x);
-void verify_tan(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_tan(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_tan(const TensorType& x, const TensorType& result);
 
 TensorType infer_asin(const TensorType& x);
-void verify_asin(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_asin(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_asin(const TensorType& x, const TensorType& result);
 
 TensorType infer_acos(const TensorType& x);
-void verify_acos(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_acos(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_acos(const TensorType& x, const TensorType& result);
 
 TensorType infer_atan(const TensorType& x);
-void verify_atan(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_atan(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_atan(const TensorType& x, const TensorType& result);
 
 TensorType infer_sinh(const TensorType& x);
-void verify_sinh(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_sinh(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_sinh(const TensorType& x, const TensorType& result);
 
 TensorType infer_cosh(const TensorType& x);
-void verify_cosh(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_cosh(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_cosh(const TensorType& x, const TensorType& result);
 
 TensorType infer_tanh(const TensorType& x);
-void verify_tanh(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_tanh(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_tanh(const TensorType& x, const TensorType& result);
 
 TensorType infer_asinh(const TensorType& x);
-void verify_asinh(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_asinh(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_asinh(const TensorType& x, const TensorType& result);
 
 TensorType infer_acosh(const TensorType& x);
-void verify_acosh(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_acosh(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_acosh(const TensorType& x, const TensorType& result);
 
 TensorType infer_atanh(const TensorType& x);
-void verify_atanh(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_atanh(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_atanh(const TensorType& x, const TensorType& result);
 
 TensorType infer_sigmoid(const TensorType& x);
-void verify_sigmoid(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_sigmoid(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_sigmoid(const TensorType& x, const TensorType& result);
 
 TensorType infer_silu(const TensorType& x);
-void verify_silu(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_silu(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_silu(const TensorType& x, const TensorType& result);
 
 TensorType infer_softplus(const TensorType& x);
-void verify_softplus(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_softplus(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_softplus(const TensorType& x, const TensorType& result);
 
 TensorType infer_gelu(const TensorType& x);
-void verify_gelu(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_gelu(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_gelu(const TensorType& x, const TensorType& result);
 
 TensorType infer_gelu_tanh(const TensorType& x);
-void verify_gelu_tanh(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_gelu_tanh(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_gelu_tanh(const TensorType& x, const TensorType& result);
 
 TensorType infer_add(const TensorType& x, const TensorType& y);
-void verify_add(
+void verify_results_of_add(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_add(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_sub(const TensorType& x, const TensorType& y);
-void verify_sub(
+void verify_results_of_sub(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_sub(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_mul(const TensorType& x, const TensorType& y);
-void verify_mul(
+void verify_results_of_mul(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_mul(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_div(const TensorType& x, const TensorType& y);
-void verify_div(
+void verify_results_of_div(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_div(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_remainder(const TensorType& x, const TensorType& y);
-void verify_remainder(
+void verify_results_of_remainder(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_remainder(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_modulo(const TensorType& x, const TensorType& y);
-void verify_modulo(
+void verify_results_of_modulo(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_modulo(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_pow(const TensorType& x, const TensorType& y);
-void verify_pow(
+void verify_results_of_pow(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_pow(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_maximum(const TensorType& x, const TensorType& y);
-void verify_maximum(
+void verify_results_of_maximum(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_maximum(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_minimum(const TensorType& x, const TensorType& y);
-void verify_minimum(
+void verify_results_of_minimum(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_minimum(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_atan2(const TensorType& x, const TensorType& y);
-void verify_atan2(
+void verify_results_of_atan2(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_atan2(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_equal(const TensorType& x, const TensorType& y);
-void verify_equal(
+void verify_results_of_equal(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_equal(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_not_equal(const TensorType& x, const TensorType& y);
-void verify_not_equal(
+void verify_results_of_not_equal(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_not_equal(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_less(const TensorType& x, const TensorType& y);
-void verify_less(
+void verify_results_of_less(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_less(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_less_equal(const TensorType& x, const TensorType& y);
-void verify_less_equal(
+void verify_results_of_less_equal(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_less_equal(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_logical_not(const TensorType& x);
-void verify_logical_not(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_logical_not(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_logical_not(const TensorType& x, const TensorType& result);
 
 TensorType infer_logical_and(const TensorType& x, const TensorType& y);
-void verify_logical_and(
+void verify_results_of_logical_and(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_logical_and(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_logical_or(const TensorType& x, const TensorType& y);
-void verify_logical_or(
+void verify_results_of_logical_or(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_logical_or(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_bitwise_not(const TensorType& x);
-void verify_bitwise_not(const TensorType& x, const TensorType& result, const TensorType& inferred);
+void verify_results_of_bitwise_not(
+    const TensorType& x, const TensorType& result, const TensorType& inferred);
 void verify_bitwise_not(const TensorType& x, const TensorType& result);
 
 TensorType infer_bitwise_and(const TensorType& x, const TensorType& y);
-void verify_bitwise_and(
+void verify_results_of_bitwise_and(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_bitwise_and(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_bitwise_or(const TensorType& x, const TensorType& y);
-void verify_bitwise_or(
+void verify_results_of_bitwise_or(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_bitwise_or(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_bitwise_xor(const TensorType& x, const TensorType& y);
-void verify_bitwise_xor(
+void verify_results_of_bitwise_xor(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_bitwise_xor(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_shift_left(const TensorType& x, const TensorType& y);
-void verify_shift_left(
+void verify_results_of_shift_left(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_shift_left(const TensorType& x, const TensorType& y, const TensorType& result);
 
 TensorType infer_shift_right(const TensorType& x, const TensorType& y);
-void verify_shift_right(
+void verify_results_of_shift_right(
     const TensorType& x, const TensorType& y, const TensorType& result, const TensorType& inferred);
 void verify_shift_right(const TensorType& x, const TensorType& y, const TensorType& result);
 

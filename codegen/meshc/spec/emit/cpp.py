@@ -89,4 +89,4 @@ def _procedures(op: Op) -> list[Procedure]:
     counter = lowering.flop_counter(op)
     inference, _ = lowering.op_procedures(op)
     counters = [counter] if counter and op.kernel else []
-    return [inference, *lowering.verifier_overloads(op), *counters]
+    return [inference, *lowering.verifier_parts(op), *counters]

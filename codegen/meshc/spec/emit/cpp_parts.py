@@ -173,7 +173,8 @@ class CppParts:
             type = f"{inferred}.{result.name}" if len(types) > 1 else inferred
             placed = call(f"{run}.place", [str(index), type])
             statements.append(Parts(f"const TensorType {name} = ", placed))
-        return [*statements, call(f"verify_{op.mnemonic}", [*inputs, *types, inferred])]
+        verifier = lowering.verifier_parts(op)[0]
+        return [*statements, call(verifier.name, [*inputs, *types, inferred])]
 
     def _execution(self, op: Op, run: str) -> list[Doc]:
         operands, attributes = self._names(op.operands), self._names(op.attributes)
