@@ -20,23 +20,17 @@ struct VectorOf {
 template <class Lane, int kCount>
 using Vector = typename VectorOf<Lane, kCount>::Type;
 
-/// One integer of 8 or 16 bits for each lane, with its sign extended.
-template <class Narrow>
+/// One byte for each lane, with its sign extended.
 [[gnu::always_inline]] inline IntLanes load_extended(const void* from) {
-  constexpr std::size_t kBytes = kFloatLanes * sizeof(Narrow);
 #if defined(__AVX2__)
   // GCC would take the vector apart and convert it in halves.
-  const auto& bytes = *static_cast<const char (*)[kBytes]>(from);
+  const auto& bytes = *static_cast<const char (*)[kFloatLanes]>(from);
   IntLanes wide;
-  if constexpr (sizeof(Narrow) == 1) {
-    asm("vpmovsxbd %1, %0" : "=v"(wide) : "m"(bytes));
-  } else {
-    asm("vpmovsxwd %1, %0" : "=v"(wide) : "m"(bytes));
-  }
+  asm("vpmovsxbd %1, %0" : "=v"(wide) : "m"(bytes));
   return wide;
 #else
-  Vector<Narrow, kFloatLanes> narrow;
-  std::memcpy(&narrow, from, kBytes);
+  Vector<std::int8_t, kFloatLanes> narrow;
+  std::memcpy(&narrow, from, sizeof(narrow));
   return __builtin_convertvector(narrow, IntLanes);
 #endif
 }
@@ -108,7 +102,7 @@ template <int kBits, int kCount>
 template <bool kHasNan>
 [[gnu::always_inline]] inline Floats widen_block(const std::int8_t* magnitudes,
                                                  std::uint8_t exponent) {
-  const IntLanes steps = load_extended<std::int8_t>(magnitudes);
+  const IntLanes steps = load_extended(magnitudes);
   const Floats values =
       Floats::of(__builtin_convertvector(steps, FloatLanes)) * Floats(kBlockSteps[exponent]);
   const Floats nan(std::numeric_limits<float>::quiet_NaN());

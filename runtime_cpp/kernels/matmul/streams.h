@@ -74,7 +74,7 @@ struct StreamOfBlocks {
       Floats steps[2];
       for (int face = 0; face < 2; ++face) {
         const int block = tile_offset(k, face * kFaceSide) / kFaceSide;
-        const auto field = WordLanes(load_extended<std::int8_t>(exponents + block)) & 0xFF;
+        const auto field = WordLanes(load_extended(exponents + block)) & 0xFF;
         steps[face] = floats_from(IntLanes((field - kFractionBits) << 23));
         is_extreme |= field - (127 - kMostExponent) > 2 * kMostExponent;
       }
@@ -104,7 +104,7 @@ struct StreamOfBlocks {
   [[gnu::always_inline]] void add(const float*, std::size_t face_row, std::int32_t mask,
                                   TileRow (&sums)[kRows]) const {
     for_each_vector_of_row([&](int vector, int offset) {
-      const IntLanes steps = load_extended<std::int8_t>(magnitudes + face_row * kFaceSide + offset);
+      const IntLanes steps = load_extended(magnitudes + face_row * kFaceSide + offset);
       Floats values = Floats::of(__builtin_convertvector(steps, FloatLanes));
       values = kMasks ? floats_from(bits_of(values) & mask) : values;
 #pragma GCC unroll 4
