@@ -18,12 +18,12 @@ namespace meshc {
 inline constexpr std::size_t kRightOperand = 1;
 inline constexpr std::size_t kBiasOperand = 2;
 
-/// Runs the cores that share the larger operand one after another, so that the host fetches it
-/// once.
-inline HostOrder order_for_reuse(const Tensor& left, const Tensor& right) {
+/// Each host thread gets some rows of the result, where the next op expects them, unless reading
+/// all of the right operand would cost it more than taking those from the others.
+inline HostOrder order_for_reuse(const Tensor& left, const Tensor& right, const Tensor& result) {
   const bool shares_right = right.storage().geometry().matrices == 1;
-  return shares_right && prod(right.shape()) >= prod(left.shape()) ? HostOrder::DownColumns
-                                                                   : HostOrder::AlongRows;
+  const bool is_large = prod(right.shape()) >= 2 * (prod(left.shape()) + prod(result.shape()));
+  return shares_right && is_large ? HostOrder::DownColumns : HostOrder::AlongRows;
 }
 
 /// An epilogue runs in f32, also where a quantised product then gives integers.

@@ -63,7 +63,7 @@ void execute::matmul(OpRun& run, const Tensor& a, const Tensor& b,
           expect_weights_after(core, pool);
           multiply_thin_block(core, plan, batches);
         };
-        return run.on_cores(std::ref(multiply), order_for_reuse(a, b));
+        return run.on_cores(std::ref(multiply), order_for_reuse(a, b, result));
       }
     }
     run.on_cores(
@@ -71,7 +71,7 @@ void execute::matmul(OpRun& run, const Tensor& a, const Tensor& b,
           LeftMatrix<T> left(core, plan, batches);
           Contraction<T>(core, plan, left).run();
         },
-        order_for_reuse(a, b));
+        order_for_reuse(a, b, result));
   });
 }
 
