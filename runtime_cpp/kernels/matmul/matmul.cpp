@@ -22,14 +22,33 @@ constexpr int kCallsOfFewRows = 4;
 
 constexpr int kTermsPerLaterLine = kTileSide / Prefetcher::kLines;
 
+/// The offsets of a register block in its tiles. A full tile's are known at compile time.
+struct Corner {
+  std::ptrdiff_t row;
+  std::ptrdiff_t column;
+
+  /// Those of the rows that come next.
+  std::ptrdiff_t row_below;
+};
+
+constexpr Corner corner_of(int row, int column, int rows) {
+  return {tile_offset(row, 0), tile_offset(0, column), tile_offset(row + rows, 0)};
+}
+
 template <class Right, int kRows, int kVectors>
-[[gnu::always_inline]] inline void start_block(const TileProduct<float>& product, int corner,
+[[gnu::always_inline]] inline void start_block(const TileProduct<float>& product,
+                                               std::ptrdiff_t corner,
                                                Floats (&sums)[kRows][kVectors]) {
-  const float* start = product.start.face_row(corner);
   const std::ptrdiff_t mask = product.start.mask;
-  for_each_sum(sums, [&](Floats& sum, int r, int c) {
-    sum = Floats::load(start + r * (kFaceSide & mask) + (tile_offset(0, c) & mask));
-  });
+  const float* start = product.start.values + (corner & mask);
+  if (mask == kWholeTile) {
+    for_each_sum(sums,
+                 [&](Floats& sum, int r, int c) { sum = Floats::load(start + tile_offset(r, c)); });
+  } else {
+    for_each_sum(sums, [&](Floats& sum, int, int c) {
+      sum = Floats::load(start + (c < kFaceSide ? c : tile_offset(0, c) & mask));
+    });
+  }
 #pragma GCC unroll 8
   for (auto& row : sums) {
     Right::shuffle(row);
@@ -50,7 +69,8 @@ template <class Right, int kRows, int kVectors>
 }
 
 template <class Right, int kRows, int kVectors>
-[[gnu::always_inline]] inline void store_block(const TileProduct<float>& product, int corner,
+[[gnu::always_inline]] inline void store_block(const TileProduct<float>& product,
+                                               std::ptrdiff_t corner,
                                                Floats (&sums)[kRows][kVectors]) {
 #pragma GCC unroll 8
   for (auto& row : sums) {
@@ -117,46 +137,45 @@ template <class Right, int kRows, int kVectors>
 
 /// Keeps `kRows` rows of `kVectors` vectors in registers along the whole depth.
 template <class Right, int kRows, int kVectors>
-[[gnu::noinline]] void multiply_block(const TileProduct<float>& product, int row, int column,
+[[gnu::noinline]] void multiply_block(const TileProduct<float>& product, const Corner& corner,
                                       Prefetcher& prefetcher) {
   Floats sums[kRows][kVectors];
-  start_block<Right>(product, tile_offset(row, column), sums);
+  start_block<Right>(product, corner.row + corner.column, sums);
 
-  const int whole_tiles = product.depth / kTileSide;
-  const int row_offset = tile_offset(row, 0);
-  const int to_rows_below = tile_offset((row + kRows) % kTileSide, 0) - row_offset;
-
-  Prefetcher ahead = prefetcher;
-  for (int tile = 0; tile < whole_tiles; ++tile) {
+  const auto faces_at = [&](std::size_t tile, std::ptrdiff_t row) {
+    return FacePair<Right>{product.left[tile] + row,
+                           values_of<Right>(product.right[tile]) + corner.column};
+  };
+  const std::size_t whole_tiles = static_cast<unsigned>(product.depth) / kTileSide;
+  for (std::size_t tile = 0; tile < whole_tiles; ++tile) {
     // After the last tile comes the first again, for the rows below. The mask saves 1% on Zen 3.
-    const int if_last = (whole_tiles - tile - 2) >> 31;
-    const int next = (tile + 1) & ~if_last;
-
-    const FacePair<Right> faces{product.left[tile] + row_offset,
-                                values_of<Right>(product.right[tile]) + tile_offset(0, column)};
-    const FacePair<Right> next_faces{
-        product.left[next] + row_offset + (to_rows_below & if_last),
-        values_of<Right>(product.right[next]) + tile_offset(0, column)};
+    const std::size_t if_more = static_cast<std::ptrdiff_t>(tile + 1 - whole_tiles) >> 63;
+    const std::ptrdiff_t next_row = corner.row_below + ((corner.row - corner.row_below) & if_more);
 
     for (int call = 1; kRows <= kFewRows && call < kCallsOfFewRows; ++call) {
-      prefetch_lines(ahead.advance(), Prefetcher::kLines);
+      prefetch_lines(prefetcher.advance(), Prefetcher::kLines);
     }
-    add_tiles(faces, next_faces, ahead.advance(), sums);
+    add_tiles(faces_at(tile, corner.row), faces_at((tile + 1) & if_more, next_row),
+              prefetcher.advance(), sums);
+
+    // Reading the arguments again costs less than saving registers to keep them in.
+    asm("" ::: "memory");
   }
 
-  for (int k = whole_tiles * kTileSide; k < product.depth; k += kFaceSide) {
-    const float* left = product.left[whole_tiles] + tile_offset(row, k);
-    const auto* right = values_of<Right>(product.right[whole_tiles]) + tile_offset(k, column);
-    const int count = std::min(kFaceSide, product.depth - k);
-    prefetch_lines(ahead.advance(), Prefetcher::kLines);
+  if (int terms = product.depth & (kTileSide - 1); terms > 0) {
+    auto [left, right] = faces_at(whole_tiles, corner.row);
+    for (; terms > 0; terms -= kFaceSide) {
+      prefetch_lines(prefetcher.advance(), Prefetcher::kLines);
+      const int count = std::min(terms, kFaceSide);
 #pragma GCC unroll 2
-    for (int i = 0; i < count; ++i) {
-      add_term<Right>(left + i, right + i * kFaceSide, sums);
+      for (int k = 0; k < count; ++k) {
+        add_term<Right>(left + k, right + k * kFaceSide, sums);
+      }
+      left += tile_offset(0, kFaceSide);
+      right += tile_offset(kFaceSide, 0);
     }
   }
-  prefetcher = ahead;
-
-  store_block<Right>(product, tile_offset(row, column), sums);
+  store_block<Right>(product, corner.row + corner.column, sums);
 }
 
 /// Multiplies one block of rows by one strip of columns, using only the block's live terms.
@@ -231,36 +250,41 @@ constexpr auto kOneFace =
 constexpr auto kTwoFaces = kernels_by_rows<RowsOfF32, 2 * kFaceVectors>(
     std::make_integer_sequence<int, kMostRowsOfTwoFaces>());
 
-/// Calls `visit(row, column, rows, faces)` for the register blocks that cover an extent.
+/// A register block of one or two faces across.
+struct RegisterBlock {
+  Corner corner;
+  int rows;
+  int faces;
+};
+
+/// Calls `visit(block)` for the register blocks that cover an extent.
 template <class Visit>
 [[gnu::always_inline]] constexpr void for_each_block(Extent extent, Visit visit) {
   for (int column = 0; column < extent.columns; column += kFaceSide) {
     for (int face = 0; face < extent.rows; face += kFaceSide) {
-      for_each_even_part(std::min(extent.rows - face, kFaceSide), kMostRows,
-                         [&](int row, int rows) {
-                           if (rows > kMostRowsOfTwoFaces || extent.columns <= kFaceSide) {
-                             visit(face + row, column, rows, 1);
-                           } else if (column == 0) {
-                             visit(face + row, column, rows, 2);
-                           }
-                         });
+      for_each_even_part(
+          std::min(extent.rows - face, kFaceSide), kMostRows, [&](int row, int rows) {
+            const bool is_wide = rows <= kMostRowsOfTwoFaces && extent.columns > kFaceSide;
+            if (!is_wide || column == 0) {
+              visit(RegisterBlock{corner_of(face + row, column, rows), rows, is_wide ? 2 : 1});
+            }
+          });
     }
   }
 }
 
-/// The register blocks of a full tile, worked out at compile time.
+/// The register blocks of all rows of a tile and so many columns, worked out at compile time.
+template <int kColumns>
 constexpr auto kBlocksOfTile = [] {
   constexpr int kCount = [] {
     int count = 0;
-    for_each_block(Extent(), [&](int, int, int, int) { ++count; });
+    for_each_block({kTileSide, kColumns}, [&](RegisterBlock) { ++count; });
     return count;
   }();
 
-  std::array<std::array<int, 4>, kCount> blocks{};
-  for_each_block(Extent(),
-                 [next = blocks.begin()](int row, int column, int rows, int faces) mutable {
-                   *next++ = {row, column, rows, faces};
-                 });
+  std::array<RegisterBlock, kCount> blocks{};
+  for_each_block({kTileSide, kColumns},
+                 [next = blocks.begin()](RegisterBlock block) mutable { *next++ = block; });
   return blocks;
 }();
 
@@ -275,7 +299,8 @@ Extent multiply_narrow_end(const TileProduct<float>& product, Prefetcher& prefet
   }
 
   for (int row = 0; row < rows; row += kRows) {
-    multiply_block<RowsOfF32, kRows, (kFaceVectors + 1) / 2>(product, row, last_face, prefetcher);
+    multiply_block<RowsOfF32, kRows, (kFaceVectors + 1) / 2>(
+        product, corner_of(row, last_face, kRows), prefetcher);
   }
   return {rows, last_face};
 }
@@ -312,17 +337,24 @@ void multiply(const TileProduct<T>& product, [[maybe_unused]] Prefetcher& prefet
       return multiply_sparse<RowsOfF32>(product, prefetcher,
                                         std::make_integer_sequence<int, kSparseRows>());
     }
-    const auto multiply_one = [&](int row, int column, int rows, int faces) {
-      (faces == 1 ? kOneFace[rows - 1] : kTwoFaces[rows - 1])(product, row, column, prefetcher);
+    const auto multiply_one = [&](const RegisterBlock& block) {
+      const auto kernel = block.faces == 1 ? kOneFace[block.rows - 1] : kTwoFaces[block.rows - 1];
+      kernel(product, block.corner, prefetcher);
+    };
+    const auto multiply_all = [&](const auto& blocks) {
+#pragma GCC unroll 32
+      for (const RegisterBlock& block : blocks) {
+        multiply_one(block);
+      }
     };
 
-    if (product.extent.is_full()) {
-#pragma GCC unroll 32
-      for (const auto& [row, column, rows, faces] : kBlocksOfTile) {
-        multiply_one(row, column, rows, faces);
-      }
-    } else {
-      for_each_block(multiply_narrow_end(product, prefetcher), multiply_one);
+    const Extent rest = multiply_narrow_end(product, prefetcher);
+    if (rest.rows < kTileSide) {
+      for_each_block(rest, multiply_one);
+    } else if (rest.columns > kFaceSide) {
+      multiply_all(kBlocksOfTile<kTileSide>);
+    } else if (rest.columns > 0) {
+      multiply_all(kBlocksOfTile<kFaceSide>);
     }
   } else {
     multiply_scalars(product);
@@ -337,7 +369,7 @@ void multiply_by_bf16(const TileProduct<float>& product, Prefetcher& prefetcher)
   static constexpr auto kKernels = kernels_by_rows<RowsOfBf16, kStripVectors>(kRows);
   for (int column = 0; column < product.extent.columns; column += kStrip) {
     for_each_sparse_block(product.extent.rows, [&](int, int row, int rows) {
-      kKernels[rows - 1](product, row, column, prefetcher);
+      kKernels[rows - 1](product, corner_of(row, column, rows), prefetcher);
     });
   }
 }

@@ -41,6 +41,7 @@ class Prefetcher {
     if (!tiles.empty() && calls > 0) {
       tiles_ = tiles.data();
       tile_bits_ = std::bit_width(std::max(tile_bytes, kShareBytes) - 1);
+      share_mask_ = (std::size_t{1} << tile_bits_) - kShareBytes;
       last_ = (tiles.size() << tile_bits_) - kShareBytes;
       step_ = std::min(kShareBytes, (last_ + kShareBytes) / calls + 1);
     }
@@ -51,10 +52,7 @@ class Prefetcher {
   }
 
   std::uintptr_t advance() {
-    // Whole shares, so that none runs over a tile's end and leaves the next one's start out.
-    const std::size_t start = position_ - position_ % kShareBytes;
-    const std::size_t tile = start >> tile_bits_;
-    const std::uintptr_t address = tiles_[tile] + (start - (tile << tile_bits_));
+    const std::uintptr_t address = tiles_[position_ >> tile_bits_] + (position_ & share_mask_);
     position_ = std::min(position_ + step_, last_);
     return address;
   }
@@ -68,6 +66,10 @@ class Prefetcher {
 
   const std::uintptr_t* tiles_ = &kIdle;
   std::size_t tile_bits_ = 0;
+
+  /// Picks whole shares, so that none runs over a tile's end and leaves the next one's start out.
+  std::size_t share_mask_ = 0;
+
   std::size_t position_ = 0;
   std::size_t step_ = 0;
   std::size_t last_ = 0;
