@@ -14,7 +14,7 @@ using namespace spec;
 
 /// A message made of text and integers.
 template <class... Parts>
-std::string text(const Parts&... parts) {
+[[gnu::noinline]] std::string text(const Parts&... parts) {
   std::string message;
   const auto append = [&message]<class Part>(const Part& part) {
     if constexpr (std::integral<Part>) {

@@ -8,11 +8,6 @@
 namespace meshc {
 namespace {
 
-struct Place {
-  int row;
-  int column;
-};
-
 /// The group of `count` cores whose positions in the schedule's grid are `stride` apart.
 CoreGroup group_of(std::span<const Place> places, int width, Int first, Int stride, Int count) {
   const Place& requester = places[first];
@@ -63,10 +58,9 @@ std::vector<Assignment> partition(const Chip& chip, const Schedule& schedule,
   const auto width = static_cast<int>(chip.grid.columns);
   std::vector<Place> places(down * across);
   for (Int position = 0; position < down * across; ++position) {
-    const int core = schedule.cores.empty() ? core_at(chip, grid, schedule.orientation, position)
-                                            : core_at(chip, grid, ShardOrientation::RowMajor,
-                                                      schedule.cores[position]);
-    places[position] = {core / width, core % width};
+    places[position] = schedule.cores.empty()
+                           ? place_at(grid, schedule.orientation, position)
+                           : place_at(grid, ShardOrientation::RowMajor, schedule.cores[position]);
   }
 
   std::vector<CoreGroup> columns(across);
@@ -82,9 +76,8 @@ std::vector<Assignment> partition(const Chip& chip, const Schedule& schedule,
       block.rows = std::min(schedule.block_rows, result.tile_rows - block.first_row);
       block.columns = std::min(schedule.block_columns, result.tile_columns - block.first_column);
 
-      const Place place = places[i * across + j];
       const Int turn = order == HostOrder::AlongRows ? i * across + j : j * down + i;
-      assignments[turn] = {place.row * width + place.column, block, row, columns[j]};
+      assignments[turn] = {places[i * across + j].core(chip), block, row, columns[j]};
     }
   }
   return assignments;

@@ -27,6 +27,12 @@ void hint_destination(const Storage& tensor, TileIndex tile) {
   asm volatile("");
 }
 
+void count_send(Core& core, const Storage& tensor, Location to) {
+  if (!core.owns(tensor, to)) {
+    core.count_write(tensor, to, tensor.tile_bytes());
+  }
+}
+
 }  // namespace
 
 void send_tile(Core& core, const Storage& tensor, TileIndex tile, const std::byte* stored) {
@@ -35,9 +41,7 @@ void send_tile(Core& core, const Storage& tensor, TileIndex tile, const std::byt
     return;
   }
   const Location location = tensor.locate(tile);
-  if (!core.owns(tensor, location)) {
-    core.count_write(tensor, location, tensor.tile_bytes());
-  }
+  count_send(core, tensor, location);
   if (core.has_data() && stored != tensor.bytes_at(location)) {
     std::memcpy(tensor.bytes_at(location), stored, tensor.tile_bytes());
   }
@@ -48,7 +52,9 @@ TileWriter<T>::TileWriter(Core& core, std::size_t result, Rounding rounding)
     : core_(&core),
       buffer_(&core.result(result)),
       rounding_(rounding),
-      is_first_result_(result == 0) {
+      is_first_result_(result == 0),
+      is_in_place_(core.has_data() && !core.is_checked() && buffer_->tensor->is_tiled() &&
+                   buffer_->tensor->encoding().template stores<T>()) {
   if (core.is_checked() || (core.has_data() && !buffer_->tensor->encoding().template stores<T>())) {
     unpacked_ = core.registers().take<T>(slots() * values_per_slot(core));
   }
@@ -64,23 +70,27 @@ typename TileWriter<T>::Open TileWriter<T>::open(TileIndex tile, Int slot) {
   }
 
   T* values = reinterpret_cast<T*>(core_->slot(*buffer_, slot));
-  if (unpacked_ != nullptr) {
+  const Location location = tensor.is_tiled() ? tensor.locate(tile) : Location();
+  if (is_in_place_) {
+    values = reinterpret_cast<T*>(tensor.bytes_at(location));
+  } else if (unpacked_ != nullptr) {
     values = unpacked_ + slot * values_per_slot(*core_);
     hint_destination(tensor, tile);
-  } else if (core_->has_data() && tensor.is_tiled()) {
-    values = reinterpret_cast<T*>(tensor.bytes_at(tensor.locate(tile)));
   }
   if (core_->is_checked()) {
     std::fill_n(values, values_per_slot(*core_), poison<T>());
   }
 
   // Copied whole, the index would be loaded as a vector, and wait for a kernel's earlier stores.
-  return {values, geometry().extent(tile), {tile.row, tile.column}, slot};
+  return {values, geometry().extent(tile), {tile.row, tile.column}, slot, location};
 }
 
 template <class T>
 void TileWriter<T>::close(const Open& open) {
   const Storage& tensor = *buffer_->tensor;
+  if (is_in_place_) {
+    return count_send(*core_, tensor, open.location);
+  }
   if (core_->is_checked()) {
     check(open);
   }
@@ -92,8 +102,7 @@ void TileWriter<T>::close(const Open& open) {
       fill_padding(open.values, open.extent, T(0));
     }
     const bool in_place = tensor.is_tiled() && !core_->is_checked();
-    stored =
-        in_place ? tensor.bytes_at(tensor.locate(open.tile)) : core_->slot(*buffer_, open.slot);
+    stored = in_place ? tensor.bytes_at(open.location) : core_->slot(*buffer_, open.slot);
     for_each_span(open.extent, [&](int offset, int count) {
       encode(tensor.encoding(), rounding_, open.values + offset, offset, count, stored);
     });

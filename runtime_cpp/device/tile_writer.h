@@ -17,6 +17,9 @@ class TileWriter {
     Extent extent;
     TileIndex tile;
     Int slot;
+
+    /// Where the tile is stored, if the result is tiled.
+    Location location;
   };
 
   explicit TileWriter(Core& core, std::size_t result = 0, Rounding rounding = Rounding::Device);
@@ -24,6 +27,9 @@ class TileWriter {
   const Geometry& geometry() const { return buffer_->tensor->geometry(); }
 
   Int slots() const { return buffer_->tiles; }
+
+  /// Whether values are computed where they are stored.
+  bool is_in_place() const { return is_in_place_; }
 
   /// Starts a tile of the result. Tiles that are open at the same time need different slots.
   Open open(TileIndex tile, Int slot = 0);
@@ -47,6 +53,7 @@ class TileWriter {
   const LandingBuffer* buffer_;
   Rounding rounding_;
   bool is_first_result_;
+  bool is_in_place_;
 
   /// Room for each slot's values, where they cannot be computed in place.
   T* unpacked_ = nullptr;

@@ -3,7 +3,6 @@
 
 #include <optional>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "device/tensor.h"
@@ -17,15 +16,18 @@ class Device;
 /// Without a schedule, rows of tiles are dealt to the cores and the buffers are the smallest that
 /// work.
 struct Launch {
-  Launch(const char* node = "") : node(node) {}
+  Launch(const char* node = "");
+  Launch(std::string_view node);
+  Launch(std::string_view node, const Placement& result);
+  Launch(std::string_view node, const Placement& result, const Schedule& schedule);
+  Launch(std::string_view node, std::vector<Placement> results, std::optional<Schedule> schedule);
 
-  Launch(std::string_view node) : node(node) {}
-
-  Launch(std::string_view node, Placement result, std::optional<Schedule> schedule = std::nullopt)
-      : node(node), results(1, std::move(result)), schedule(std::move(schedule)) {}
-
-  Launch(std::string_view node, std::vector<Placement> results, std::optional<Schedule> schedule)
-      : node(node), results(std::move(results)), schedule(std::move(schedule)) {}
+  // Inline, these would be compiled again with each model.
+  Launch(const Launch&);
+  Launch(Launch&&) noexcept;
+  Launch& operator=(const Launch&);
+  Launch& operator=(Launch&&) noexcept;
+  ~Launch();
 
   /// The model node that the op came from. Errors and statistics lead with it.
   std::string_view node;

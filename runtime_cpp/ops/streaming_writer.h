@@ -52,10 +52,7 @@ class StreamingWriter {
 
   StreamingWriter(Core& core, bool streams, Rounding rounding = Rounding::Device)
       : core_(core), writer_(core, 0, rounding) {
-    const Storage& result = *core.result(0).tensor;
-    const bool is_in_place = core.has_data() && !core.is_checked() && result.is_tiled() &&
-                             result.encoding().template stores<T>();
-    if (kIsWide<T> && streams && is_in_place) {
+    if (kIsWide<T> && streams && writer_.is_in_place()) {
       staged_ = core.registers().take<T>(writer_.slots() * kTileSize);
     }
   }

@@ -20,8 +20,9 @@ inline void hint_tile(const Core& core, const Storage& tensor, TileIndex tile) {
       const std::size_t real = std::min(extent.rows - row, kFaceSide) * row_bytes;
       for (int column = 0; column < extent.columns; column += kFaceSide) {
         const std::byte* face = bytes.data() + tile_offset(row, column) / kFaceSide * row_bytes;
-        prefetch_lines(reinterpret_cast<std::uintptr_t>(face),
-                       static_cast<int>((real + kCacheLineBytes - 1) / kCacheLineBytes));
+        const auto address = reinterpret_cast<std::uintptr_t>(face);
+        const auto lines = static_cast<int>((real + kCacheLineBytes - 1) / kCacheLineBytes);
+        lines == kFaceSide ? prefetch_lines(address, kFaceSide) : prefetch_lines(address, lines);
       }
     }
   }

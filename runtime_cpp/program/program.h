@@ -1,10 +1,11 @@
 // Everything that the runtime needs to know about a compiled model.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <memory>
+#include <initializer_list>
 #include <string>
 #include <utility>
 #include <vector>
@@ -41,6 +42,9 @@ struct FormatNote {
 
 /// One run on a device, from host tensors to host tensors, each in the order of the ports.
 using Forward = std::function<std::vector<Tensor>(const std::vector<Tensor>& inputs)>;
+
+/// Declares the weights on a device, once for all runs, and gives the code of each function.
+using Loader = std::function<std::vector<Forward>(Device& device)>;
 
 /// An entry point. All functions of a program share its weights and its state.
 struct Function {
@@ -97,30 +101,46 @@ struct Program {
   std::optional<array::CoreArray> core_array = std::nullopt;
   std::vector<array::Design> designs = {};
 
-  /// Declares the weights on a device, once for all runs, and gives the code of each function.
-  std::function<std::vector<Forward>(Device& device)> load;
+  Loader load;
 
   /// The chip that the statistics are about.
   const Chip& counted_chip() const { return core_array ? core_array->chip : chip; }
 };
 
-template <class Weights, class... Inputs>
-Forward bind_function(std::vector<Tensor> (*function)(Device&, const Weights&, Inputs...),
-                      Device& device, std::shared_ptr<const Weights> weights) {
-  return [function, &device, weights](const std::vector<Tensor>& inputs) {
-    return [&]<std::size_t... kPositions>(std::index_sequence<kPositions...>) {
-      return function(device, *weights, inputs[kPositions]...);
-    }(std::index_sequence_for<Inputs...>());
-  };
+/// The weights of equal layers, each made from the device and its index.
+template <class LayerWeights, std::size_t kLayers>
+std::array<LayerWeights, kLayers> for_each_layer(Device& device) {
+  return [&]<std::size_t... kIndices>(std::index_sequence<kIndices...>) {
+    return std::array<LayerWeights, kLayers>{LayerWeights(device, kIndices)...};
+  }(std::make_index_sequence<kLayers>());
 }
 
-/// A `Program::load` for functions that take the device, a struct of weights and each input.
-template <class Weights, class... Functions>
-auto loader(Functions... functions) {
-  return [functions...](Device& device) -> std::vector<Forward> {
-    const auto weights = std::make_shared<const Weights>(device);
-    return {bind_function(functions, device, weights)...};
-  };
+/// A model's weights and functions without their types, since each template that depends on those
+/// slows the build of every model.
+struct ErasedWeights {
+  const void* (*make)(Device& device);
+  void (*destroy)(const void* weights);
+};
+
+using ErasedFunction = std::vector<Tensor> (*)(Device&, const void* weights, const Tensor* inputs);
+
+Loader erased_loader(ErasedWeights weights, std::initializer_list<ErasedFunction> functions);
+
+template <auto kFunction, class Weights, class... Inputs>
+ErasedFunction erase_types(std::vector<Tensor> (*)(Device&, const Weights&, Inputs...)) {
+  return []<std::size_t... kPositions>(std::index_sequence<kPositions...>) -> ErasedFunction {
+    return [](Device& device, const void* weights, [[maybe_unused]] const Tensor* inputs) {
+      return kFunction(device, *static_cast<const Weights*>(weights), inputs[kPositions]...);
+    };
+  }(std::index_sequence_for<Inputs...>());
+}
+
+/// The loader for functions that take the device, a struct of weights and each input.
+template <class Weights, auto... kFunctions>
+Loader loader() {
+  return erased_loader({[](Device& device) -> const void* { return new Weights(device); },
+                        [](const void* weights) { delete static_cast<const Weights*>(weights); }},
+                       {erase_types<kFunctions>(kFunctions)...});
 }
 
 }  // namespace meshc

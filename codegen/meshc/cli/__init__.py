@@ -53,7 +53,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         thresholds = gc.get_threshold()
-        gc.set_threshold(100_000)  # The IR's many small objects live long.
+        gc.set_threshold(400_000)  # The IR's many small objects live long.
         atexit.register(gc.freeze)  # Nor is there any use in collecting them at the exit.
         try:
             with signals_as_interrupts(), _printing_notes(), claiming_files():

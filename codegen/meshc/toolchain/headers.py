@@ -26,13 +26,15 @@ _INCLUDES = """\
 #include "program/session.h"
 """
 
-# Without optimisation, the members of these vectors are half of the functions in a model's object.
+# Without optimisation, members of vectors and strings are half of the functions in a model's object.
 _VECTORS_OF = (
     *("meshc::Int", "meshc::Tensor", "meshc::Placement", "meshc::Mma", "meshc::Step"),
     *("meshc::Port", "meshc::Function", "meshc::Forward", "meshc::State", "meshc::FormatNote"),
     *("meshc::SpecialisedInput", "meshc::NocNode", "meshc::ChipPosition", "array::Design"),
+    *("double", "std::string"),
 )
 _INSTANTIATIONS = [f"template class std::vector<{each}>;\n" for each in _VECTORS_OF]
+_INSTANTIATIONS += ["template class std::basic_string<char>;\n"]
 
 
 class PrecompiledHeader(NamedTuple):
@@ -58,7 +60,8 @@ def precompiled_header(
         return PrecompiledHeader()
 
     headers = RuntimeSources({n: text for n, text in sources.files.items() if n.endswith(".h")})
-    key = repr((_INCLUDES, _VECTORS_OF, headers.digest(), tuple(command), runtime.compiler.macros))
+    text = _INCLUDES, _INSTANTIATIONS, headers.digest()
+    key = repr((text, tuple(command), runtime.compiler.macros))
     try:
         entry = cached(key, lambda work: _build(headers, command, work), progress.waiting)
     except MeshcError:

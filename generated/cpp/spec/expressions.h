@@ -30,7 +30,7 @@ inline Error format_error(std::string_view pattern, std::initializer_list<std::s
 }
 
 template <class... Values>
-Error failure(std::string_view pattern, const Values&... values) {
+[[gnu::cold, gnu::noinline]] Error failure(std::string_view pattern, const Values&... values) {
   return format_error(pattern, {to_string(values)...});
 }
 

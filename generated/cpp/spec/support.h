@@ -32,7 +32,7 @@ class Error : public std::runtime_error {
 
 /// A scoped enum can hold any integer, so code after an exhaustive switch throws this.
 template <class Enum>
-Error invalid_case(std::string_view type, Enum value) {
+[[gnu::cold, gnu::noinline]] Error invalid_case(std::string_view type, Enum value) {
   return Error(std::to_string(static_cast<Int>(value)) + " is not a valid " + std::string(type));
 }
 

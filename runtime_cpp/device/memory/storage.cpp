@@ -8,13 +8,6 @@
 
 namespace meshc {
 
-int core_at(const Chip& chip, const Grid& grid, ShardOrientation orientation, Int position) {
-  const bool along_rows = orientation == ShardOrientation::RowMajor;
-  const Int row = along_rows ? position / grid.columns : position % grid.rows;
-  const Int column = along_rows ? position % grid.columns : position / grid.rows;
-  return static_cast<int>(row * chip.grid.columns + column);
-}
-
 Storage::Storage(const Chip& chip, TensorType type, std::shared_ptr<Buffer> buffer)
     : type_(std::move(type)),
       buffer_(std::move(buffer)),
@@ -76,8 +69,9 @@ void Storage::deal_shards(const Chip& chip, const ShardSpec& shard) {
   for (Int down = 0; down < shards_down; ++down) {
     for (Int across = 0; across < shards_across_; ++across) {
       const Int position = down * line + across;
-      shard_banks_.push_back(in_dram ? static_cast<int>(position)
-                                     : core_at(chip, shard.grid, shard.orientation, position));
+      shard_banks_.push_back(in_dram
+                                 ? static_cast<int>(position)
+                                 : place_at(shard.grid, shard.orientation, position).core(chip));
     }
   }
 }

@@ -62,8 +62,23 @@ struct Run {
   Int values = 0;
 };
 
-/// The core, numbered along the chip's rows, that is at `position` when a grid is walked in order.
-int core_at(const Chip& chip, const Grid& grid, ShardOrientation orientation, Int position);
+/// A core's row and column.
+struct Place {
+  int row;
+  int column;
+
+  /// Cores are numbered along the chip's rows.
+  int core(const Chip& chip) const { return row * static_cast<int>(chip.grid.columns) + column; }
+};
+
+/// The core that is at `position` when a grid is walked in order.
+inline Place place_at(const Grid& grid, ShardOrientation orientation, Int position) {
+  const bool along_rows = orientation == ShardOrientation::RowMajor;
+  const Int line = along_rows ? grid.columns : grid.rows;
+  const auto outer = static_cast<int>(position / line);
+  const auto inner = static_cast<int>(position % line);
+  return along_rows ? Place{outer, inner} : Place{inner, outer};
+}
 
 class Storage {
  public:

@@ -21,6 +21,15 @@ void for_each_run(const Storage& tensor, TileIndex tile, Visit visit) {
   const Extent extent = tensor.geometry().extent(tile);
   const Int first_row = tensor.geometry().first_row(tile.row);
 
+  // The host's rows follow one another, and each is one run.
+  if (tensor.layout().space == MemorySpace::Host) {
+    Location start = tensor.locate(first_row, tile.column * kTileSide).start;
+    const Int row_bytes = tensor.geometry().columns * (tensor.tile_bytes() / kTileSize);
+    for (int row = 0; row < extent.rows; ++row, start.offset += row_bytes) {
+      visit(start, row, 0, extent.columns);
+    }
+    return;
+  }
   for (int row = 0; row < extent.rows; ++row) {
     for (int column = 0; column < extent.columns;) {
       const Run run = tensor.locate(first_row + row, tile.column * kTileSide + column);

@@ -36,12 +36,15 @@ void copy_rows(FaceRows<T> from, int columns, T* to) {
 template <class T, class Source>
 void overwrite_from_column(Source source, int rows, int column, T* tile) {
   const int kept = column % kFaceSide;
-  const auto for_each_vector = [&](auto merge) {
-    for (int row = 0; row < rows; ++row) {
-      const T* from = source(row) - kept;
-      T* to = tile + tile_offset(row, column - kept);
-      for (int at = 0; at < kFaceSide; at += Simd<T>::kLanes) {
-        merge(at, to + at, Simd<T>::load(from + at)).store(to + at);
+  const auto for_each_vector = [=](auto merge) {
+    for (int face = 0; face < rows; face += kFaceSide) {
+      T* to = tile + tile_offset(face, column - kept);
+      for (int row = face, end = std::min(rows, face + kFaceSide); row < end; ++row) {
+        const T* from = source(row) - kept;
+        for (int at = 0; at < kFaceSide; at += Simd<T>::kLanes) {
+          merge(at, to + at, Simd<T>::load(from + at)).store(to + at);
+        }
+        to += kFaceSide;
       }
     }
   };

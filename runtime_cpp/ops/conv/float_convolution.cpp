@@ -19,6 +19,7 @@ FloatConvolution::FloatConvolution(Core& core, const ContractionPlan<float>& pla
     : core_(core),
       plan_(plan),
       sliding_(sliding),
+      method_(method),
       groups_(method.groups),
       image_(core, sliding, groups_, plan.schedule.step_rows),
       weight_reader_(core, kRightOperand),
@@ -44,13 +45,8 @@ void FloatConvolution::run() {
     receive_weights(*step);
 
     if (plan_.is_last(*step)) {
-      const Block& block = step->block;
-      start_sums(block);
-      count_products(block);
-      if (core_.has_data()) {
-        multiplier_.multiply({block, image_, weights_, sums_}, faces_after(block, next));
-      }
-      finish(block);
+      count_products(step->block);
+      compute(step->block, next);
     }
     step = next;
   }
@@ -85,6 +81,18 @@ void FloatConvolution::receive_weights(const ContractionStep& step) {
           kept_weights_.keep(weight_reader_, *received++);
     }
   }
+}
+
+void FloatConvolution::compute(const Block& block, const std::optional<ContractionStep>& next) {
+  const ReceivedBlock received{block, image_, weights_, sums_};
+  if (core_.has_data() && method_.by_lines != nullptr) {
+    return multiplier_.finish_by_lines(received, faces_after(block, next), bias_and_epilogue_);
+  }
+  start_sums(block);
+  if (core_.has_data()) {
+    multiplier_.multiply(received, faces_after(block, next));
+  }
+  finish(block);
 }
 
 void FloatConvolution::start_sums(const Block& block) {

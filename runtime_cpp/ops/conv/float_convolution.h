@@ -19,6 +19,7 @@ class FloatConvolution {
  private:
   void receive_image(const ContractionStep& step);
   void receive_weights(const ContractionStep& step);
+  void compute(const Block& block, const std::optional<ContractionStep>& next);
   void start_sums(const Block& block);
   void count_products(const Block& block);
   const FaceList& faces_after(const Block& block, const std::optional<ContractionStep>& next);
@@ -27,6 +28,7 @@ class FloatConvolution {
   Core& core_;
   const ContractionPlan<float>& plan_;
   const SlidingWindow& sliding_;
+  const WindowMethod& method_;
   Groups groups_;
   WindowTables<float> image_;
   TileReader<float> weight_reader_;

@@ -70,11 +70,14 @@ class PatchReader {
 
   void copy(const Patch& patch, T* strip) {
     for_each_piece(patch, [strip](FaceRows<T> from, int columns, int row, int column) {
-      // Whoever takes single rows usually comes back for the next, too late for the host to guess.
+      T* to = strip + strip_offset(row, column);
       if (from.count == 1) {
+        // Whoever takes single rows usually comes back for the next, too late for the host to
+        // guess.
         __builtin_prefetch(from.first + kFaceSide);
+        return copy_rows(FaceRows<T>{from.first, 1}, columns, to);
       }
-      copy_rows(from, columns, strip + strip_offset(row, column));
+      copy_rows(from, columns, to);
     });
   }
 
@@ -84,6 +87,9 @@ class PatchReader {
     const auto position = static_cast<int>(padded_row & (kFaceSide - 1));
     if (step <= 0) {
       return step == 0 ? kTileSide : static_cast<int>(position / -step) + 1;
+    }
+    if (step >= kFaceSide) {
+      return 1;
     }
     const Int left =
         std::min<Int>(kFaceSide - position, geometry().rows - row % geometry().by_rows);

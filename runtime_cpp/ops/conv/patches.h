@@ -81,8 +81,9 @@ class Patches final : public LeftOperand<T> {
     for (; piece != pieces.end() && piece->weight_row < first + step.depth; ++piece) {
       const int column = piece->weight_row - first;
       T* tile = strip + column / kTileSide * kTileSize;
-      const auto pixel_of = [=, piece = *piece](int row) {
-        return table.pixels[piece.entry + table.row_entries[row]] + piece.offset;
+      const auto pixel_of = [pixels = table.pixels + piece->entry, entries = table.row_entries,
+                             offset = piece->offset](int row) {
+        return pixels[entries[row]] + offset;
       };
 
       if (joins_pixels(groups_)) {

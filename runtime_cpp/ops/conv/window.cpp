@@ -307,12 +307,4 @@ std::span<const WindowRow> locate_windows(const Core& core, const SlidingWindow&
   return located.rows;
 }
 
-std::size_t most_places(std::span<const WindowRow> rows) {
-  std::size_t most = 1;
-  for (const WindowRow& row : rows) {
-    most = std::max(most, row.tile_rows.size());
-  }
-  return most;
-}
-
 }  // namespace meshc

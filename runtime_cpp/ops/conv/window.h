@@ -1,6 +1,7 @@
 // Which input pixels a sliding window reads, for each tile row of a core's block.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -90,24 +91,42 @@ struct WindowRow {
 /// result lasts until the core is done.
 std::span<const WindowRow> locate_windows(const Core& core, const SlidingWindow& sliding);
 
-std::size_t most_places(std::span<const WindowRow> rows);
-
-/// The address of a numbered pixel, given the tile at each place.
+/// The addresses of the numbered pixels of a tile row.
 template <class T>
-const T* pixel_in(const T* const* tiles, std::uint32_t pixel) {
-  return tiles[pixel / kTileSide] + kRowOffsets[pixel % kTileSide];
-}
-
-/// Enters the addresses of one sweep's pixels in a table.
-template <class T>
-void resolve_sweep(const SlidingWindow& sliding, const WindowRow& row, Int sweep,
-                   const T* const* tiles, const T** table) {
-  const Int first = sweep * sliding.sweep_entries;
-  const std::uint32_t* pixels = row.pixels;
-#pragma GCC unroll 4
-  for (Int entry = first, end = first + row.used_entries; entry < end; ++entry) {
-    table[entry] = pixel_in(tiles, pixels[entry]);
+class PixelAddresses {
+ public:
+  /// Has room for any of these rows. `outside` stands for every pixel outside the image.
+  PixelAddresses(Core& core, std::span<const WindowRow> rows, const T* outside) {
+    std::size_t places = 1;
+    for (const WindowRow& row : rows) {
+      places = std::max(places, row.tile_rows.size());
+    }
+    addresses_ = core.registers().take<const T*>(places * kTileSide);
+    addresses_[WindowRow::kOutside] = outside;
   }
-}
+
+  void place(std::size_t place, const T* tile) {
+    for (int row = 0; row < kTileSide; ++row) {
+      addresses_[place * kTileSide + row] = tile + kRowOffsets[row];
+    }
+  }
+
+  const T* operator[](std::uint32_t pixel) const { return addresses_[pixel]; }
+
+  /// Enters the addresses of one sweep's pixels in a table.
+  void resolve_sweep(const SlidingWindow& sliding, const WindowRow& row, Int sweep,
+                     const T** table) const {
+    const Int first = sweep * sliding.sweep_entries;
+    const std::uint32_t* pixels = row.pixels;
+    const T* const* addresses = addresses_;
+#pragma GCC unroll 4
+    for (Int entry = first, end = first + row.used_entries; entry < end; ++entry) {
+      table[entry] = addresses[pixels[entry]];
+    }
+  }
+
+ private:
+  const T** addresses_;
+};
 
 }  // namespace meshc

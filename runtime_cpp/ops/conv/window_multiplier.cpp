@@ -71,8 +71,7 @@ void WindowMultiplier::multiply(const ReceivedBlock& received, const FaceList& a
   later_faces_ = afterwards.faces();
 
   if (method_.pieces.empty()) {
-    method_.by_lines != nullptr ? multiply_by_lines(received) : multiply_all_groups(received);
-    return;
+    return multiply_all_groups(received);
   }
   const GroupRange range = groups_in(groups, block.first_column, block.end_column());
   for (Int group = range.begin; group < range.end; ++group) {
@@ -99,7 +98,9 @@ void WindowMultiplier::multiply_all_groups(const ReceivedBlock& received) {
   }
 }
 
-void WindowMultiplier::multiply_by_lines(const ReceivedBlock& received) {
+void WindowMultiplier::finish_by_lines(const ReceivedBlock& received, const FaceList& afterwards,
+                                       BiasAndEpilogue<float>& bias_and_epilogue) {
+  later_faces_ = afterwards.faces();
   const Block& block = received.block;
   const auto width = static_cast<int>(method_.groups.channels);
   const std::size_t faces_per_tile = ceil_div(std::ssize(later_faces_), block.rows * block.columns);
@@ -110,17 +111,20 @@ void WindowMultiplier::multiply_by_lines(const ReceivedBlock& received) {
       weight_rows_[tap] = row_in(weights_of(received, column), tap * width);
     }
 
+    const TileOperand<float> start = bias_and_epilogue.start(tile_column);
     for (Int row = 0; row < block.rows; ++row) {
       const WindowRow& windows = received.image.windows(row);
       const auto upcoming = later_faces_.first(std::min(faces_per_tile, later_faces_.size()));
       later_faces_ = later_faces_.subspan(upcoming.size());
 
-      float* sums = received.sums_of(row, column);
-      method_.by_lines(
-          {{received.image.table(row, tile_column), windows.rows, {sums}, sums, upcoming},
-           windows.lines,
-           values_in_tile(plan_.result.columns, tile_column),
-           weight_rows_});
+      const PixelTable<float> table = received.image.table(row, tile_column);
+      bias_and_epilogue.finish_in_place(
+          {block.first_row + row, tile_column}, [&](float* sums, Clamp clamp) {
+            method_.by_lines({{table, windows.rows, start, sums, upcoming, clamp},
+                              windows.lines,
+                              values_in_tile(plan_.result.columns, tile_column),
+                              weight_rows_});
+          });
     }
   }
 }

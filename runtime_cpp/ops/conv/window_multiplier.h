@@ -45,6 +45,11 @@ class WindowMultiplier {
   /// Adds the products to the sums. Meanwhile, it prefetches what is needed afterwards.
   void multiply(const ReceivedBlock& received, const FaceList& afterwards);
 
+  /// In place of that, for a method that goes by lines: takes each tile from its bias to the
+  /// result.
+  void finish_by_lines(const ReceivedBlock& received, const FaceList& afterwards,
+                       BiasAndEpilogue<float>& bias_and_epilogue);
+
  private:
   using Pieces = std::span<const DepthPiece>;
 
@@ -66,7 +71,6 @@ class WindowMultiplier {
   void for_each_chunk(const Share& share, Pieces pieces, Visit visit);
 
   void multiply_all_groups(const ReceivedBlock& received);
-  void multiply_by_lines(const ReceivedBlock& received);
   void multiply_directly(const Share& share, int phase);
 
   const ContractionPlan<float>& plan_;

@@ -3,6 +3,12 @@
 #include <algorithm>
 
 namespace meshc {
+namespace {
+
+/// The op before has left an image of this size in the cache, and prefetching only costs time.
+constexpr Int kMostCachedTiles = 2048;
+
+}  // namespace
 
 template <class T>
 WindowReader<T>::WindowReader(Core& core, const SlidingWindow& sliding,
@@ -12,11 +18,9 @@ WindowReader<T>::WindowReader(Core& core, const SlidingWindow& sliding,
       image_(core, 0, TileReader<T>::Walk::DownColumns),
       windows_(locate_windows(core, sliding)),
       neutral_(neutral),
-      tiles_(core.registers().take<const T*>(most_places(windows_))),
+      pixels_(core, windows_, neutral.outside_image),
       table_(core.registers().take<const T*>(sliding.entries())),
-      upcoming_(core) {
-  tiles_[WindowRow::kOutside] = neutral.outside_image;
-}
+      upcoming_(core) {}
 
 template <class T>
 int WindowReader<T>::pixels_met(TileIndex tile, int row) const {
@@ -35,18 +39,22 @@ PixelTable<T> WindowReader<T>::read_band(TileIndex tile, Int band) {
   for (std::size_t place = 1; place < windows.tile_rows.size(); ++place) {
     const Int row = windows.tile_rows[place];
     const bool is_in_band = begin <= row && row < begin + image_.slots();
-    tiles_[place] = is_in_band ? image_.read({row, tile.column}) : neutral_.outside_band;
+    const T* values = is_in_band ? image_.read({row, tile.column}) : neutral_.outside_band;
+    if (core_.has_data()) {
+      pixels_.place(place, values);
+    }
   }
 
   for (Int sweep = 0; sweep < std::ssize(sliding_.sweeps) && core_.has_data(); ++sweep) {
-    resolve_sweep(sliding_, windows, sweep, tiles_, table_);
+    pixels_.resolve_sweep(sliding_, windows, sweep, table_);
   }
   return {table_, windows.row_entries, sliding_.tap_entries};
 }
 
 template <class T>
 std::span<const std::uintptr_t> WindowReader<T>::faces_after(TileIndex tile) {
-  if (!core_.has_data()) {
+  const Geometry& image = image_.geometry();
+  if (!core_.has_data() || image.tile_rows * image.tile_columns <= kMostCachedTiles) {
     return {};
   }
   const Block& block = core_.block();

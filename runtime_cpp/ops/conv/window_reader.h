@@ -54,7 +54,8 @@ class WindowReader {
     return std::span(neutral_.outside_band).first(bands(tile) > 1 ? kTileSize : 0);
   }
 
-  /// What the host's next tile will read and write, be it this core's or another's.
+  /// What the host's next tile will read and write, be it this core's or another's. Empty for an
+  /// image that is probably cached.
   std::span<const std::uintptr_t> faces_after(TileIndex tile);
 
   const WindowRow& windows_of(TileIndex tile) const {
@@ -67,7 +68,7 @@ class WindowReader {
   TileReader<T> image_;
   std::span<const WindowRow> windows_;
   const NeutralTile<T>& neutral_;
-  const T** tiles_;
+  PixelAddresses<T> pixels_;
   const T** table_;
   FaceList upcoming_;
 };

@@ -22,10 +22,11 @@ bool runs_on(const DepthPiece& first, const DepthPiece& second, Int channels) {
 /// Copies `kMoved` values of each pixel of a sweep. The next overwrites those that are too many.
 template <int kMoved, class T>
 void join_sweep(const SlidingWindow& sliding, const WindowRow& row, Int sweep,
-                const T* const* tiles, Int channels, T* joined) {
+                const PixelAddresses<T> pixels, Int channels, T* joined) {
+#pragma GCC unroll 4
   for (const std::uint32_t pixel :
        std::span(row.pixels + sweep * sliding.sweep_entries, row.used_entries)) {
-    std::memcpy(joined, pixel_in(tiles, pixel), kMoved * sizeof(T));
+    std::memcpy(joined, pixels[pixel], kMoved * sizeof(T));
     joined += channels;
   }
 }
@@ -73,11 +74,10 @@ WindowTables<T>::WindowTables(Core& core, const SlidingWindow& sliding, Groups g
       groups_(groups),
       image_(core, 0),
       windows_(locate_windows(core, sliding)),
-      tiles_(core.registers().take<const T*>(most_places(windows_))),
+      pixels_(core, windows_, kZeroPixel<T>),
       tables_(core.registers().take<const T*>(step_rows * image_.geometry().tile_columns *
                                               sliding.entries())),
       kept_(core) {
-  tiles_[WindowRow::kOutside] = kZeroPixel<T>;
   if (groups.count == 1) {
     image_.expect_same_reads_by(core.assignment().same_rows);
   }
@@ -143,14 +143,16 @@ void WindowTables<T>::receive_sweep(Int sweep, Int channel_tile, bool is_first_t
     for (int place = windows.sweep_places[sweep]; place < windows.sweep_places[sweep + 1];
          ++place) {
       const T* tile = image_.read({windows.tile_rows[place], channel_tile});
-      tiles_[place] = overwrites_tiles_ && is_first_tap ? kept_.keep(image_, tile) : tile;
+      if (is_first_tap && core_.has_data()) {
+        pixels_.place(place, overwrites_tiles_ ? kept_.keep(image_, tile) : tile);
+      }
     }
     if (is_first_tap && joined_ != nullptr) {
       const auto join = groups_.channels <= 4 ? join_sweep<4, T> : join_sweep<kFaceSide / 2, T>;
-      join(sliding_, windows, sweep, tiles_, groups_.channels,
+      join(sliding_, windows, sweep, pixels_, groups_.channels,
            joined_at(row, sweep * sliding_.sweep_entries));
     } else if (is_first_tap && core_.has_data()) {
-      resolve_sweep(sliding_, windows, sweep, tiles_, entries_of(row, channel_tile));
+      pixels_.resolve_sweep(sliding_, windows, sweep, entries_of(row, channel_tile));
     }
   }
 }

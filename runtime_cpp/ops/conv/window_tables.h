@@ -117,7 +117,7 @@ class WindowTables {
   TileReader<T> image_;
   std::span<const WindowRow> windows_;
   std::span<const WindowRow> step_windows_;
-  const T** tiles_;
+  PixelAddresses<T> pixels_;
   const T** tables_;
   T* joined_ = nullptr;
 

@@ -194,8 +194,8 @@ class FunctionText(StatementWriter):
         """The argument that gives a layer its weights, if it has any."""
         if not layer.weights.members:
             return []
-        value = call(f"for_each_layer<{layer.weights_type}>", "device", str(layer.count))
-        type = f"std::vector<{layer.weights_type}>"
+        value = call(f"for_each_layer<{layer.weights_type}, {layer.count}>", "device")
+        type = f"std::array<{layer.weights_type}, {layer.count}>"
         return [
             self._member(layer.stack, layer.name.replace("layer", "layers"), type, value)
             + "[index]"
