@@ -19,7 +19,7 @@ template <int kRows, int kVectors>
                                              int column, Floats (&sums)[kRows][kVectors]) {
   const float* corner = product.sums + tile_offset(0, column);
   for_each_sum(sums, [&](Floats& sum, int r, int c) {
-    sum = Floats::load(corner + tile_offset(rows[r], 0) + tile_offset(0, c));
+    sum = Floats::load(corner + kRowOffsets[rows[r]] + tile_offset(0, c));
   });
 }
 
@@ -29,10 +29,16 @@ template <int kRows, int kVectors>
                                               Floats (&sums)[kRows][kVectors]) {
   float* corner = product.sums + tile_offset(0, column);
   const ColumnRange columns = product.columns;
-  for_each_sum(sums, [&](Floats& sum, int r, int c) {
-    float* result = corner + tile_offset(rows[r], 0) + tile_offset(0, c);
-    select(columns.lanes_at(column + c), sum, Floats::load(result)).store(result);
-  });
+  float* results[kRows];
+  for (int r = 0; r < kRows; ++r) {
+    results[r] = corner + kRowOffsets[rows[r]];
+  }
+  if (column < columns.begin || columns.end < column + kVectors * kFloatLanes) {
+    for_each_sum(sums, [&](Floats& sum, int r, int c) {
+      sum = select(columns.lanes_at(column + c), sum, Floats::load(results[r] + tile_offset(0, c)));
+    });
+  }
+  for_each_sum(sums, [&](Floats& sum, int r, int c) { sum.store(results[r] + tile_offset(0, c)); });
 }
 
 /// The pieces of a product. Where they pair up to whole tiles, a kernel finds both at once.
@@ -125,9 +131,11 @@ void multiply_window_block(const WindowProduct& product, const Depth& depth,
     const float* pixels[kRows];
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
-      const float* next_pixel = walk.entries[r][after.entry] + after.offset;
-      __builtin_prefetch(next_pixel);
-      __builtin_prefetch(next_pixel + (walk.faces - 1) * kFaceSize);
+      if (!kIsSparse || kPrefetchesSparseRows) {
+        const float* next_pixel = walk.entries[r][after.entry] + after.offset;
+        __builtin_prefetch(next_pixel);
+        __builtin_prefetch(next_pixel + (walk.faces - 1) * kFaceSize);
+      }
       pixels[r] = walk.entries[r][piece.entry];
     }
     const auto add_term = [&](std::ptrdiff_t k, const float* row) __attribute__((always_inline)) {
@@ -139,7 +147,7 @@ void multiply_window_block(const WindowProduct& product, const Depth& depth,
 
     const float* weights = row_in(walk.weights, piece.weight_row) + walk.column_offset;
     const float* next_weights = row_in(walk.weights, after.weight_row) + walk.column_offset;
-    std::uintptr_t later = walk.queue.take(walk.faces * piece.count / 2);
+    std::uintptr_t later = walk.queue.take(walk.faces * piece.count >> 1);
     std::ptrdiff_t first = piece.offset;
 #pragma GCC unroll 1
     for (std::ptrdiff_t faces = walk.faces; faces > 0; --faces) {

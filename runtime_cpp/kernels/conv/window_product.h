@@ -38,7 +38,8 @@ struct ColumnRange {
 
 /// A row of a column of tiles.
 inline const float* row_in(const float* const* tiles, int row) {
-  return tiles[static_cast<unsigned>(row) / kTileSide] + tile_offset(row, 0);
+  const auto position = static_cast<unsigned>(row);
+  return tiles[position / kTileSide] + kRowOffsets[position % kTileSide];
 }
 
 /// Faces that the host should have in its cache soon. A kernel prefetches a row per two terms.

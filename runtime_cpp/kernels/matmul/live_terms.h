@@ -19,6 +19,9 @@ using Terms = std::uint16_t;
 inline constexpr int kSparseRows = std::min(8, kSumRegisters / kStripVectors);
 inline constexpr int kSparseBlocks = 2 * ((kFaceSide + kSparseRows - 1) / kSparseRows);
 
+/// Narrow vectors lose more by prefetching a block's left rows than by the misses that it prevents.
+inline constexpr bool kPrefetchesSparseRows = kStrip == kTileSide;
+
 /// Whether a kernel gains by leaving out the other terms.
 constexpr bool are_few(std::int64_t live, std::int64_t all) {
   return live * 100 < all * 92;

@@ -209,10 +209,9 @@ void multiply_sparse_block(const TileProduct<float>& product, int block, int row
     const float* left = walk.left[tile] + walk.row_offset;
     const auto* right = values_of<Right>(walk.right[tile]) + walk.column_offset;
     const float* below = walk.left[tile] + walk.next_row_offset;
-#pragma GCC unroll 1
+#pragma GCC unroll 2
     for (const Terms terms : product.live_terms[tile].terms[block]) {
-      // Narrow vectors lose more by these instructions than by the misses that they prevent.
-      for (int r = 0; kStrip == kTileSide && r < kRows; ++r) {
+      for (int r = 0; kPrefetchesSparseRows && r < kRows; ++r) {
         __builtin_prefetch(below + r * kFaceSide);
       }
       for_each_term(terms, [&](std::size_t k) __attribute__((always_inline)) {
