@@ -5,12 +5,13 @@
 #include <numeric>
 #include <utility>
 
+#include "ops/conv/window_zeros.h"
+
 namespace meshc {
 namespace {
 
 // The depth is taken in chunks that stay near the host's core.
 constexpr int kChunkDepth = 384;
-constexpr int kMostChunkPieces = 64;
 
 constexpr int kFewestBlocksInTile = 4;
 
@@ -32,12 +33,6 @@ std::span<const DepthPiece> take_chunk(std::span<const DepthPiece>& pieces) {
 
 }  // namespace
 
-/// The live terms of one tile row, in the chunk at hand.
-struct WindowMultiplier::ChunkTerms {
-  bool are_few;
-  Terms terms[kSparseBlocks * kMostChunkPieces];
-};
-
 WindowMethod::WindowMethod(const SlidingWindow& sliding, Groups groups) : groups(groups) {
   if (groups.count > 1 && groups.channels == groups.outputs &&
       groups_fill_vector(groups.channels)) {
@@ -52,14 +47,11 @@ WindowMethod::WindowMethod(const SlidingWindow& sliding, Groups groups) : groups
 
 WindowMultiplier::WindowMultiplier(Core& core, const ContractionPlan<float>& plan,
                                    const WindowMethod& method)
-    : plan_(plan), method_(method) {
+    : core_(core), plan_(plan), method_(method) {
   Arena& registers = core.registers();
   const Int faces_across = 2 * plan.schedule.step_columns;
   faces_ = registers.take<std::uintptr_t>(kMostChunkPieces * faces_across + FaceList::kCapacity);
 
-  if (plan.may_skip_zeros && method.groups.channels >= kFaceSide) {
-    chunk_terms_ = registers.take<ChunkTerms>(plan.schedule.step_rows);
-  }
   if (method.by_lines != nullptr) {
     weight_rows_ = registers.take<const float*>(plan.depth / method.groups.channels);
   }
@@ -194,12 +186,8 @@ void WindowMultiplier::multiply_directly(const Share& share, int phase) {
           const auto is_in_phase = [&](int r) { return phases[r] == phase; };
           product.rows = {rows, std::ranges::copy_if(product.rows, rows, is_in_phase).out};
         }
-        if (chunk_terms_ != nullptr) {
-          ChunkTerms& found = chunk_terms_[row];
-          if (column == share.first_column) {
-            found.are_few = find_live_terms(product, chunk, found.terms);
-          }
-          product.live_terms = found.are_few ? found.terms : nullptr;
+        if (plan_.may_skip_zeros && method_.groups.channels >= kFaceSide) {
+          product.live_terms = live_window_terms(core_, block.first_row + row, product, chunk);
         }
         multiply_windows(product, chunk, upcoming);
       }

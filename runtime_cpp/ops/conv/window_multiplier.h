@@ -53,8 +53,6 @@ class WindowMultiplier {
  private:
   using Pieces = std::span<const DepthPiece>;
 
-  struct ChunkTerms;
-
   /// The part of a block that belongs to one group.
   struct Share {
     const ReceivedBlock& received;
@@ -73,15 +71,13 @@ class WindowMultiplier {
   void multiply_all_groups(const ReceivedBlock& received);
   void multiply_directly(const Share& share, int phase);
 
+  const Core& core_;
   const ContractionPlan<float>& plan_;
   const WindowMethod& method_;
 
   // What to prefetch: during one chunk, and with whatever room the chunks have to spare.
   std::uintptr_t* faces_;
   std::span<const std::uintptr_t> later_faces_;
-
-  /// The live terms of each row of a step. Null if zeros cannot be skipped.
-  ChunkTerms* chunk_terms_ = nullptr;
 
   /// Each tap's row of weights, if the method goes by lines.
   const float** weight_rows_ = nullptr;
