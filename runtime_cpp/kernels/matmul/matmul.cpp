@@ -147,6 +147,7 @@ template <class Right, int kRows, int kVectors>
                            values_of<Right>(product.right[tile]) + corner.column};
   };
   const std::size_t whole_tiles = static_cast<unsigned>(product.depth) / kTileSide;
+  FacePair<Right> faces = whole_tiles > 0 ? faces_at(0, corner.row) : FacePair<Right>();
   for (std::size_t tile = 0; tile < whole_tiles; ++tile) {
     // After the last tile comes the first again, for the rows below. The mask saves 1% on Zen 3.
     const std::size_t if_more = static_cast<std::ptrdiff_t>(tile + 1 - whole_tiles) >> 63;
@@ -155,11 +156,8 @@ template <class Right, int kRows, int kVectors>
     for (int call = 1; kRows <= kFewRows && call < kCallsOfFewRows; ++call) {
       prefetch_lines(prefetcher.advance(), Prefetcher::kLines);
     }
-    add_tiles(faces_at(tile, corner.row), faces_at((tile + 1) & if_more, next_row),
-              prefetcher.advance(), sums);
-
-    // Reading the arguments again costs less than saving registers to keep them in.
-    asm("" ::: "memory");
+    const FacePair<Right> next = faces_at((tile + 1) & if_more, next_row);
+    add_tiles(std::exchange(faces, next), next, prefetcher.advance(), sums);
   }
 
   if (int terms = product.depth & (kTileSide - 1); terms > 0) {
