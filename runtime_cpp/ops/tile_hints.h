@@ -9,6 +9,15 @@
 
 namespace meshc {
 
+/// Whether the op that wrote a tensor has probably left it in the cache, so that prefetching it
+/// would only cost time.
+inline bool is_probably_cached(const Storage& tensor) {
+  constexpr Int kMostCachedBytes = 8 << 20;
+  const Geometry& tiles = tensor.geometry();
+  return !tensor.buffer()->is_weight && !tensor.buffer()->is_state &&
+         tiles.tile_rows * tiles.tile_columns * tensor.tile_bytes() <= kMostCachedBytes;
+}
+
 /// Starts to fetch a tile's real values. One that the tensor lacks is ignored.
 inline void hint_tile(const Core& core, const Storage& tensor, TileIndex tile) {
   if (core.has_data() && tensor.is_tiled() && tensor.geometry().all_tiles().contains(tile)) {

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "ops/tile_hints.h"
+
 namespace meshc {
 namespace {
 
@@ -133,7 +135,8 @@ const FaceList& FloatConvolution::faces_after(const Block& block,
   }
 
   // Windows that skip pixels would use little of what a range of tiles brings.
-  if (sliding_.entry_step == 1 && (step.block.first_row != block.first_row || groups_.count > 1)) {
+  const bool pays = sliding_.entry_step == 1 && !is_probably_cached(*core_.operand(0).tensor);
+  if (pays && (step.block.first_row != block.first_row || groups_.count > 1)) {
     const GroupRange groups = groups_in(groups_, step.block.first_column, step.block.end_column());
     Block pixels = sliding_.tiles_under(core_, step.block);
     pixels.first_column = groups.begin * groups_.channels / kTileSide;

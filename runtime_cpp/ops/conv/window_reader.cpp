@@ -2,13 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/tile_hints.h"
+
 namespace meshc {
-namespace {
-
-/// The op before has left an image of this size in the cache, and prefetching only costs time.
-constexpr Int kMostCachedTiles = 2048;
-
-}  // namespace
 
 template <class T>
 WindowReader<T>::WindowReader(Core& core, const SlidingWindow& sliding,
@@ -53,8 +49,7 @@ PixelTable<T> WindowReader<T>::read_band(TileIndex tile, Int band) {
 
 template <class T>
 std::span<const std::uintptr_t> WindowReader<T>::faces_after(TileIndex tile) {
-  const Geometry& image = image_.geometry();
-  if (!core_.has_data() || image.tile_rows * image.tile_columns <= kMostCachedTiles) {
+  if (!core_.has_data() || is_probably_cached(image_.tensor())) {
     return {};
   }
   const Block& block = core_.block();
