@@ -9,13 +9,13 @@ namespace meshc {
 namespace {
 
 /// The group of `count` cores whose positions in the schedule's grid are `stride` apart.
-CoreGroup group_of(std::span<const Place> places, int width, Int first, Int stride, Int count) {
-  const Place& requester = places[first];
+CoreGroup group_of(std::span<const CorePlace> places, int width, Int first, Int stride, Int count) {
+  const CorePlace& requester = places[first];
   auto [top, left] = requester;
   auto [bottom, right] = requester;
 
   for (Int member = 1; member < count; ++member) {
-    const Place& place = places[first + member * stride];
+    const CorePlace& place = places[first + member * stride];
     top = std::min(top, place.row);
     bottom = std::max(bottom, place.row);
     left = std::min(left, place.column);
@@ -56,7 +56,7 @@ std::vector<Assignment> partition(const Chip& chip, const Schedule& schedule,
   check_cores(schedule.cores, down * across);
 
   const auto width = static_cast<int>(chip.grid.columns);
-  std::vector<Place> places(down * across);
+  std::vector<CorePlace> places(down * across);
   for (Int position = 0; position < down * across; ++position) {
     places[position] = schedule.cores.empty()
                            ? place_at(grid, schedule.orientation, position)

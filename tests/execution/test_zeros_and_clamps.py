@@ -52,6 +52,18 @@ def test_zero_times_an_infinite_weight_is_nan(kind, tmp_path):
     assert nans().sum() < expected.sum()
 
 
+@pytest.mark.parametrize("chips", [{}, {"target": "n300", "mesh": "1x2", "parallel": "data"}])
+def test_the_zeros_of_one_image_are_not_taken_for_those_of_another(chips):
+    """The images are on different chips, or in the same place in one call after another."""
+    x, w = random_floats(2, 48, 5, 6), random_floats(96, 48, 3, 3)
+    x[0, ::2] = x[1, 1::2] = 0
+    model = make_model([node("Conv", ["x", "w"], "y", pads=[1] * 4)], {"x": x}, ["y"], {"w": w})
+    program = meshc.compile(model, inputs={"x": x}, threads=1, **chips)
+
+    for images in (x, x[::-1].copy()):
+        assert_matches(program({"x": images}), reference(model, {"x": images}))
+
+
 def test_a_nan_among_zeros_is_not_skipped():
     nodes, x, w = product("whole tiles")
     x[5, 3] = np.nan
@@ -79,6 +91,7 @@ CLAMPED = {
     ),
     "depthwise": (node("Conv", ["x", "w"], "t0", group=5), (1, 5, 15, 16), (5, 1, 7, 7), {}),
     "convolution": (node("Conv", ["x", "w"], "t0"), (1, 5, 9, 8), (6, 5, 3, 3), {}),
+    "grouped": (node("Conv", ["x", "w"], "t0", group=3), (1, 24, 9, 8), (24, 8, 3, 3), {}),
     "alone": (node("Identity", ["x"], "t0"), (33, 20), (1,), {}),
 }
 

@@ -245,6 +245,21 @@ TEST_CASE("infinities and NaN reach only the windows and groups that hold them")
   }
 }
 
+TEST_CASE("a convolution is exact on an image that is large enough to be prefetched") {
+  std::mt19937 random(8);
+  for (const Int groups : {1, 2}) {
+    CAPTURE(groups);
+    const Int channels = groups == 1 ? 9 : 1;
+    Convolution c{
+        {{200, 180}, {3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}, groups, channels, 1};
+    c.image = small_integers(kImages * prod(c.window.image) * groups * channels, random);
+    c.weights = small_integers(c.depth() * groups, random);
+    c.bias = small_integers(groups, random);
+
+    CHECK(on_device(c, random_schedule(random, c)).values == by_plain_loops(c));
+  }
+}
+
 TEST_CASE("a depthwise convolution keeps an infinite weight, however small its buffer") {
   std::mt19937 random(7);
   Convolution c{{{6, 50}, {3, 3}, {1, 1}, {1, 1}, {0, 0}, {0, 0}, {1, 1}}, 4, 1, 1};

@@ -63,7 +63,7 @@ struct Run {
 };
 
 /// A core's row and column.
-struct Place {
+struct CorePlace {
   int row;
   int column;
 
@@ -72,12 +72,12 @@ struct Place {
 };
 
 /// The core that is at `position` when a grid is walked in order.
-inline Place place_at(const Grid& grid, ShardOrientation orientation, Int position) {
+inline CorePlace place_at(const Grid& grid, ShardOrientation orientation, Int position) {
   const bool along_rows = orientation == ShardOrientation::RowMajor;
   const Int line = along_rows ? grid.columns : grid.rows;
   const auto outer = static_cast<int>(position / line);
   const auto inner = static_cast<int>(position % line);
-  return along_rows ? Place{outer, inner} : Place{inner, outer};
+  return along_rows ? CorePlace{outer, inner} : CorePlace{inner, outer};
 }
 
 class Storage {

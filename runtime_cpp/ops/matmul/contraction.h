@@ -22,7 +22,7 @@ inline constexpr std::size_t kBiasOperand = 2;
 /// all of the right operand would cost it more than taking those from the others.
 inline HostOrder order_for_reuse(const Tensor& left, const Tensor& right, const Tensor& result) {
   const bool shares_right = right.storage().geometry().matrices == 1;
-  const bool is_large = prod(right.shape()) >= 2 * (prod(left.shape()) + prod(result.shape()));
+  const bool is_large = prod(right.shape()) / 2 >= prod(left.shape()) + prod(result.shape());
   return shares_right && is_large ? HostOrder::DownColumns : HostOrder::AlongRows;
 }
 
