@@ -26,7 +26,7 @@ _INCLUDES = """\
 #include "program/session.h"
 """
 
-# Without optimisation, members of vectors and strings are half of the functions in a model's object.
+# Unoptimised, members of vectors and strings are half of the functions in a model's object.
 _VECTORS_OF = (
     *("meshc::Int", "meshc::Tensor", "meshc::Placement", "meshc::Mma", "meshc::Step"),
     *("meshc::Port", "meshc::Function", "meshc::Forward", "meshc::State", "meshc::FormatNote"),

@@ -61,7 +61,8 @@ bool is_best_gathered(const SlidingWindow& sliding, Groups groups) {
 template <class T>
 void convolve(OpRun& run, const ContractionPlan<T>& plan, const SlidingWindow& sliding,
               Groups groups) {
-  const HostOrder order = order_for_reuse(run.operands()[0], run.operands()[kRightOperand], run.results()[0]);
+  const HostOrder order =
+      order_for_reuse(run.operands()[0], run.operands()[kRightOperand], run.results()[0]);
   if (groups.is_depthwise()) {
     const NeutralTile<T> zeros(0);
     run.on_cores([&](Core& core) { DepthwiseConvolution<T>(core, plan, sliding, zeros).run(); },

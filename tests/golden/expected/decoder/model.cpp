@@ -20,25 +20,22 @@ namespace {
 // Layouts: which memory holds a tensor, and how it is spread over the banks or cores.
 
 const TileLayout l1_height_sharded_32x64 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::HeightSharded,
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
     .shard = ShardSpec{.grid = {1, 1}, .height = 32, .width = 64}};
 
 const TileLayout l1_width_sharded_32x32 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::WidthSharded,
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::WidthSharded,
     .shard = ShardSpec{.grid = {1, 2}, .height = 32, .width = 32}};
 
 const TileLayout dram_tiles = {.space = MemorySpace::Dram};
 
 const TileLayout l1_width_sharded_32x32_2 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::WidthSharded,
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::WidthSharded,
     .shard = ShardSpec{.grid = {1, 4}, .height = 32, .width = 32}};
 
-const TileLayout host = {.space = MemorySpace::Host,
-                         .memory = TensorMemoryLayout::NoneLayout,
-                         .page = PageLayout::RowMajor};
+const TileLayout host = {
+    .space = MemorySpace::Host, .memory = TensorMemoryLayout::NoneLayout,
+    .page = PageLayout::RowMajor};
 
 // Schedules: which block of an op's tiles each core computes, and in what buffers.
 
@@ -48,12 +45,9 @@ const Schedule to_layout_on_1x2 = {
 const Schedule softmax_on_1x1 = {
     .grid = {1, 1}, .block_rows = 1, .block_columns = 2, .buffers = {2, 2}};
 
-const Schedule matmul_on_1x2 = {.grid = {1, 2},
-                                .block_rows = 1,
-                                .block_columns = 1,
-                                .buffers = {2, 2, 2, 2},
-                                .scratch_bytes = 4096,
-                                .step_depth = 2};
+const Schedule matmul_on_1x2 = {
+    .grid = {1, 2}, .block_rows = 1, .block_columns = 1, .buffers = {2, 2, 2, 2},
+    .scratch_bytes = 4096, .step_depth = 2};
 
 const Schedule store_on_1x2 = {
     .grid = {1, 2}, .block_rows = 1, .block_columns = 1, .buffers = {2, 2, 2}};
@@ -64,19 +58,13 @@ const Schedule mul_on_1x1 = {
 const Schedule layer_norm_on_1x1 = {
     .grid = {1, 1}, .block_rows = 1, .block_columns = 2, .buffers = {2, 2, 2}};
 
-const Schedule matmul_on_1x4 = {.grid = {1, 4},
-                                .block_rows = 1,
-                                .block_columns = 1,
-                                .buffers = {2, 2, 2},
-                                .scratch_bytes = 4096,
-                                .step_depth = 2};
+const Schedule matmul_on_1x4 = {
+    .grid = {1, 4}, .block_rows = 1, .block_columns = 1, .buffers = {2, 2, 2},
+    .scratch_bytes = 4096, .step_depth = 2};
 
-const Schedule matmul_on_1x2_2 = {.grid = {1, 2},
-                                  .block_rows = 1,
-                                  .block_columns = 1,
-                                  .buffers = {4, 4, 2, 2},
-                                  .scratch_bytes = 4096,
-                                  .step_depth = 4};
+const Schedule matmul_on_1x2_2 = {
+    .grid = {1, 2}, .block_rows = 1, .block_columns = 1, .buffers = {4, 4, 2, 2},
+    .scratch_bytes = 4096, .step_depth = 4};
 
 // What an op gets in place of an argument that it goes without.
 
@@ -224,9 +212,9 @@ std::vector<Tensor> forward(Device& device, const Weights& weights, const Tensor
         {"present.5", {dram_tiles, 0x1d000, kInPlace}, store_on_1x2});
 
   const Tensor decoder_layer_5_mix =  // f32 [32, 64]
-      softmax(
-          device, decoder_layer_5_key,
-          {"/decoder/layer.5/mix/Softmax", {l1_height_sharded_32x64, 0x16c000}, softmax_on_1x1});
+      softmax(device, decoder_layer_5_key,
+              {"/decoder/layer.5/mix/Softmax", {l1_height_sharded_32x64, 0x16c000},
+               softmax_on_1x1});
   deallocate(device, decoder_layer_5_key);
 
   const Tensor decoder_layer_5_mix_mul =  // f32 [32, 64]
@@ -238,8 +226,7 @@ std::vector<Tensor> forward(Device& device, const Weights& weights, const Tensor
   const Tensor decoder_layer_5_norm =  // f32 [32, 64]
       layer_norm(device, decoder_layer_5_mix_mul, weights.decoder_layer_5_norm_scale, no_bias,
                  /*epsilon=*/9.999999747378752e-06,
-                 {"/decoder/layer.5/norm/LayerNormalization",
-                  {l1_height_sharded_32x64, 0x16c000},
+                 {"/decoder/layer.5/norm/LayerNormalization", {l1_height_sharded_32x64, 0x16c000},
                   layer_norm_on_1x1});
 
   const Tensor decoder_layer_5_up =  // f32 [32, 128]
@@ -269,18 +256,8 @@ Program program() {
       .grid = {8, 8},
       .l1_bytes = 1499136,
       .l1_reserved_bytes = 103712,
-      .dram_banks = {{0, 11},
-                     {0, 1},
-                     {0, 5},
-                     {0, 7},
-                     {5, 1},
-                     {5, 11},
-                     {5, 2},
-                     {5, 9},
-                     {5, 8},
-                     {5, 3},
-                     {5, 5},
-                     {5, 7}},
+      .dram_banks = {{0, 11}, {0, 1}, {0, 5}, {0, 7}, {5, 1}, {5, 11}, {5, 2}, {5, 9}, {5, 8},
+                     {5, 3}, {5, 5}, {5, 7}},
       .dram_bank_bytes = 1073741824,
       .alignment = 32,
       .noc = {12, 10},
@@ -291,62 +268,26 @@ Program program() {
       .noc_bytes_per_cycle = 32.0,
       .dram_bank_gb_per_s = 24.0,
       .pcie_gb_per_s = 32.0,
-      .timing = {.calibrated = true,
-                 .launch_ns = 700.0,
-                 .product_cycles = 3.34,
-                 .unpack_bytes_per_cycle = 88.9,
-                 .vector_pass_cycles = 103.0,
-                 .transfer_cycles = 14.0,
-                 .transfer_bytes_per_cycle = 17.6,
-                 .overlap = 0.653,
-                 .dram_read_efficiency = 0.894,
-                 .dram_write_efficiency = 0.5,
-                 .upload_efficiency = 0.66,
-                 .download_efficiency = 0.25,
-                 .chunk_bytes = 20400.0,
-                 .gather = {.setup_ns = 4060.0,
-                            .step_ns = 1660.0,
-                            .pair_efficiency = 0.512,
-                            .line_efficiency = 0.946,
-                            .ring_efficiency = 0.82},
-                 .reduce = {.setup_ns = 3690.0,
-                            .step_ns = 2490.0,
-                            .pair_efficiency = 0.692,
-                            .line_efficiency = 0.834,
-                            .ring_efficiency = 0.661},
-                 .exchange = {.setup_ns = 1880.0,
-                              .step_ns = 1330.0,
-                              .pair_efficiency = 0.511,
-                              .line_efficiency = 0.851,
-                              .ring_efficiency = 0.66},
-                 .startup_ns = 627.0,
-                 .compute_startup_ns = 1440.0,
-                 .matrix_startup_ns = 1480.0,
-                 .latency_cycles = 478.0,
-                 .copy_wait_share = 0.447,
-                 .noc_efficiency = 0.999,
-                 .functions = {.select = 161.0,
-                               .divide = 299.0,
-                               .sqrt = 660.0,
-                               .exp = 1980.0,
-                               .log = 2000.0,
-                               .erf = 1410.0,
-                               .trig = 1630.0,
-                               .softmax = 86.0,
-                               .row_statistics = 3500.0,
-                               .tilize = 146.0},
-                 .call_ns = 2000.0,
-                 .dispatch_ns = 51400.0,
-                 .token_ns = 4390000.0,
-                 .errors = {.matmul = 0.37,
-                            .conv = 0.36,
-                            .attention = 0.18,
-                            .norm = 1.28,
-                            .elementwise = 0.27,
-                            .movement = 0.46,
-                            .collective = 0.36,
-                            .other = 1.74,
-                            .host = 0.73}},
+      .timing = {.calibrated = true, .launch_ns = 700.0, .product_cycles = 3.34,
+                 .unpack_bytes_per_cycle = 88.9, .vector_pass_cycles = 103.0,
+                 .transfer_cycles = 14.0, .transfer_bytes_per_cycle = 17.6, .overlap = 0.653,
+                 .dram_read_efficiency = 0.894, .dram_write_efficiency = 0.5,
+                 .upload_efficiency = 0.66, .download_efficiency = 0.25, .chunk_bytes = 20400.0,
+                 .gather = {.setup_ns = 4060.0, .step_ns = 1660.0, .pair_efficiency = 0.512,
+                            .line_efficiency = 0.946, .ring_efficiency = 0.82},
+                 .reduce = {.setup_ns = 3690.0, .step_ns = 2490.0, .pair_efficiency = 0.692,
+                            .line_efficiency = 0.834, .ring_efficiency = 0.661},
+                 .exchange = {.setup_ns = 1880.0, .step_ns = 1330.0, .pair_efficiency = 0.511,
+                              .line_efficiency = 0.851, .ring_efficiency = 0.66},
+                 .startup_ns = 627.0, .compute_startup_ns = 1440.0, .matrix_startup_ns = 1480.0,
+                 .latency_cycles = 478.0, .copy_wait_share = 0.447, .noc_efficiency = 0.999,
+                 .functions = {.select = 161.0, .divide = 299.0, .sqrt = 660.0, .exp = 1980.0,
+                               .log = 2000.0, .erf = 1410.0, .trig = 1630.0, .softmax = 86.0,
+                               .row_statistics = 3500.0, .tilize = 146.0},
+                 .call_ns = 2000.0, .dispatch_ns = 51400.0, .token_ns = 4390000.0,
+                 .errors = {.matmul = 0.37, .conv = 0.36, .attention = 0.18, .norm = 1.28,
+                            .elementwise = 0.27, .movement = 0.46, .collective = 0.36,
+                            .other = 1.74, .host = 0.73}},
       .intrinsics = {TileMma{.intrinsic = TileIntrinsic::TENSIX_32x32x32}},
   };
 
@@ -365,30 +306,26 @@ Program program() {
       .chip = chip,
       .plan = plan,
       .weights_fingerprint = 0x4b3105de1c46eb36,
-      .functions =
+      .functions = {
           {
-              {
-                  .name = "main",
-                  .inputs =
-                      {
-                          {"x", {32, 64}, ElementType::F32},
-                          {"gate", {32, 64}, ElementType::F32},
-                      },
-                  .outputs =
-                      {
-                          {"/decoder/layer.5/Add", {32, 64}, ElementType::F32},
-                      },
+              .name = "main",
+              .inputs = {
+                  {"x", {32, 64}, ElementType::F32},
+                  {"gate", {32, 64}, ElementType::F32},
+              },
+              .outputs = {
+                  {"/decoder/layer.5/Add", {32, 64}, ElementType::F32},
               },
           },
-      .state =
-          {
-              {{"past.0", {32, 64}, ElementType::F32}, "present.0", {dram_tiles, 0x18000}},
-              {{"past.1", {32, 64}, ElementType::F32}, "present.1", {dram_tiles, 0x19000}},
-              {{"past.2", {32, 64}, ElementType::F32}, "present.2", {dram_tiles, 0x1a000}},
-              {{"past.3", {32, 64}, ElementType::F32}, "present.3", {dram_tiles, 0x1b000}},
-              {{"past.4", {32, 64}, ElementType::F32}, "present.4", {dram_tiles, 0x1c000}},
-              {{"past.5", {32, 64}, ElementType::F32}, "present.5", {dram_tiles, 0x1d000}},
-          },
+      },
+      .state = {
+          {{"past.0", {32, 64}, ElementType::F32}, "present.0", {dram_tiles, 0x18000}},
+          {{"past.1", {32, 64}, ElementType::F32}, "present.1", {dram_tiles, 0x19000}},
+          {{"past.2", {32, 64}, ElementType::F32}, "present.2", {dram_tiles, 0x1a000}},
+          {{"past.3", {32, 64}, ElementType::F32}, "present.3", {dram_tiles, 0x1b000}},
+          {{"past.4", {32, 64}, ElementType::F32}, "present.4", {dram_tiles, 0x1c000}},
+          {{"past.5", {32, 64}, ElementType::F32}, "present.5", {dram_tiles, 0x1d000}},
+      },
       .load = loader<Weights, forward>(),
   };
 }

@@ -19,53 +19,45 @@ namespace {
 // Layouts: which memory holds a tensor, and how it is spread over the banks or cores.
 
 const TileLayout l1_height_sharded_288x32 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::HeightSharded,
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
     .shard = ShardSpec{.grid = {5, 8}, .height = 288, .width = 32}};
 
 const TileLayout l1_height_sharded_576x32 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::HeightSharded,
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
     .shard = ShardSpec{.grid = {5, 8}, .height = 576, .width = 32}};
 
 const TileLayout dram_tiles = {.space = MemorySpace::Dram};
 
 const TileLayout l1_height_sharded_608x32 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::HeightSharded,
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
     .shard = ShardSpec{.grid = {5, 8}, .height = 608, .width = 32}};
 
 const TileLayout l1_height_sharded_512x32 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::HeightSharded,
-    .shard = ShardSpec{
-        .grid = {8, 6}, .height = 512, .width = 32, .orientation = ShardOrientation::ColMajor}};
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
+    .shard = ShardSpec{.grid = {8, 6}, .height = 512, .width = 32,
+                       .orientation = ShardOrientation::ColMajor}};
 
 const TileLayout l1_height_sharded_256x32 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::HeightSharded,
-    .shard = ShardSpec{
-        .grid = {8, 6}, .height = 256, .width = 32, .orientation = ShardOrientation::ColMajor}};
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
+    .shard = ShardSpec{.grid = {8, 6}, .height = 256, .width = 32,
+                       .orientation = ShardOrientation::ColMajor}};
 
 const TileLayout l1_block_sharded_64x64 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::BlockSharded,
-    .shard = ShardSpec{
-        .grid = {8, 6}, .height = 64, .width = 64, .orientation = ShardOrientation::ColMajor}};
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::BlockSharded,
+    .shard = ShardSpec{.grid = {8, 6}, .height = 64, .width = 64,
+                       .orientation = ShardOrientation::ColMajor}};
 
 const TileLayout l1_block_sharded_64x32 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::BlockSharded,
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::BlockSharded,
     .shard = ShardSpec{.grid = {6, 2}, .height = 64, .width = 32}};
 
 const TileLayout l1_height_sharded_32x32 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::HeightSharded,
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
     .shard = ShardSpec{.grid = {2, 8}, .height = 32, .width = 32}};
 
-const TileLayout host = {.space = MemorySpace::Host,
-                         .memory = TensorMemoryLayout::NoneLayout,
-                         .page = PageLayout::RowMajor};
+const TileLayout host = {
+    .space = MemorySpace::Host, .memory = TensorMemoryLayout::NoneLayout,
+    .page = PageLayout::RowMajor};
 
 // Schedules: which block of an op's tiles each core computes, and in what buffers.
 
@@ -78,47 +70,29 @@ const Schedule fused_on_5x8 = {
 const Schedule reshape_on_5x8 = {
     .grid = {5, 8}, .block_rows = 18, .block_columns = 1, .buffers = {64, 2}};
 
-const Schedule conv_on_5x8 = {.grid = {5, 8},
-                              .block_rows = 18,
-                              .block_columns = 1,
-                              .buffers = {20, 1, 1, 2},
-                              .scratch_bytes = 147456,
-                              .step_rows = 18};
+const Schedule conv_on_5x8 = {
+    .grid = {5, 8}, .block_rows = 18, .block_columns = 1, .buffers = {20, 1, 1, 2},
+    .scratch_bytes = 147456, .step_rows = 18};
 
-const Schedule conv_on_8x8 = {.grid = {8, 8},
-                              .block_rows = 12,
-                              .block_columns = 1,
-                              .buffers = {14, 5, 1, 2},
-                              .scratch_bytes = 294912,
-                              .step_rows = 12,
-                              .step_depth = 5};
+const Schedule conv_on_8x8 = {
+    .grid = {8, 8}, .block_rows = 12, .block_columns = 1, .buffers = {14, 5, 1, 2},
+    .scratch_bytes = 294912, .step_rows = 12, .step_depth = 5};
 
-const Schedule pool_on_8x6 = {.grid = {8, 6},
-                              .block_rows = 8,
-                              .block_columns = 1,
-                              .buffers = {6, 2},
-                              .orientation = ShardOrientation::ColMajor};
+const Schedule pool_on_8x6 = {
+    .grid = {8, 6}, .block_rows = 8, .block_columns = 1, .buffers = {6, 2},
+    .orientation = ShardOrientation::ColMajor};
 
-const Schedule rearrange_on_8x6 = {.grid = {8, 6},
-                                   .block_rows = 1,
-                                   .block_columns = 4,
-                                   .buffers = {64, 2},
-                                   .orientation = ShardOrientation::ColMajor};
+const Schedule rearrange_on_8x6 = {
+    .grid = {8, 6}, .block_rows = 1, .block_columns = 4, .buffers = {64, 2},
+    .orientation = ShardOrientation::ColMajor};
 
-const Schedule matmul_on_3x8 = {.grid = {3, 8},
-                                .block_rows = 1,
-                                .block_columns = 1,
-                                .buffers = {8, 8, 2, 2},
-                                .scratch_bytes = 4096,
-                                .step_depth = 8};
+const Schedule matmul_on_3x8 = {
+    .grid = {3, 8}, .block_rows = 1, .block_columns = 1, .buffers = {8, 8, 2, 2},
+    .scratch_bytes = 4096, .step_depth = 8};
 
-const Schedule matmul_on_1x6 = {.grid = {1, 6},
-                                .block_rows = 2,
-                                .block_columns = 1,
-                                .buffers = {4, 2, 1, 2},
-                                .scratch_bytes = 8192,
-                                .step_rows = 2,
-                                .step_depth = 2};
+const Schedule matmul_on_1x6 = {
+    .grid = {1, 6}, .block_rows = 2, .block_columns = 1, .buffers = {4, 2, 1, 2},
+    .scratch_bytes = 8192, .step_rows = 2, .step_depth = 2};
 
 const Schedule softmax_on_2x8 = {
     .grid = {2, 8}, .block_rows = 1, .block_columns = 1, .buffers = {1, 1}};
@@ -138,21 +112,13 @@ const Chain no_epilogue{};
 
 // Windows: how a convolution or a pool slides over its image.
 
-const Window window_3x3_over_8x8 = {.image = {8, 8},
-                                    .kernel = {3, 3},
-                                    .strides = {1, 1},
-                                    .dilations = {1, 1},
-                                    .pad_before = {1, 1},
-                                    .pad_after = {1, 1},
-                                    .image_dilations = {1, 1}};
+const Window window_3x3_over_8x8 = {
+    .image = {8, 8}, .kernel = {3, 3}, .strides = {1, 1}, .dilations = {1, 1}, .pad_before = {1, 1},
+    .pad_after = {1, 1}, .image_dilations = {1, 1}};
 
-const Window window_2x2_over_8x8_stride_2 = {.image = {8, 8},
-                                             .kernel = {2, 2},
-                                             .strides = {2, 2},
-                                             .dilations = {1, 1},
-                                             .pad_before = {0, 0},
-                                             .pad_after = {0, 0},
-                                             .image_dilations = {1, 1}};
+const Window window_2x2_over_8x8_stride_2 = {
+    .image = {8, 8}, .kernel = {2, 2}, .strides = {2, 2}, .dilations = {1, 1}, .pad_before = {0, 0},
+    .pad_after = {0, 0}, .image_dilations = {1, 1}};
 
 /// Where each weight lies in the DRAM images that weights.bin holds.
 struct Weights {
@@ -235,18 +201,8 @@ Program program() {
       .grid = {8, 8},
       .l1_bytes = 1499136,
       .l1_reserved_bytes = 103712,
-      .dram_banks = {{0, 11},
-                     {0, 1},
-                     {0, 5},
-                     {0, 7},
-                     {5, 1},
-                     {5, 11},
-                     {5, 2},
-                     {5, 9},
-                     {5, 8},
-                     {5, 3},
-                     {5, 5},
-                     {5, 7}},
+      .dram_banks = {{0, 11}, {0, 1}, {0, 5}, {0, 7}, {5, 1}, {5, 11}, {5, 2}, {5, 9}, {5, 8},
+                     {5, 3}, {5, 5}, {5, 7}},
       .dram_bank_bytes = 1073741824,
       .alignment = 32,
       .noc = {12, 10},
@@ -257,62 +213,26 @@ Program program() {
       .noc_bytes_per_cycle = 32.0,
       .dram_bank_gb_per_s = 24.0,
       .pcie_gb_per_s = 32.0,
-      .timing = {.calibrated = true,
-                 .launch_ns = 700.0,
-                 .product_cycles = 3.34,
-                 .unpack_bytes_per_cycle = 88.9,
-                 .vector_pass_cycles = 103.0,
-                 .transfer_cycles = 14.0,
-                 .transfer_bytes_per_cycle = 17.6,
-                 .overlap = 0.653,
-                 .dram_read_efficiency = 0.894,
-                 .dram_write_efficiency = 0.5,
-                 .upload_efficiency = 0.66,
-                 .download_efficiency = 0.25,
-                 .chunk_bytes = 20400.0,
-                 .gather = {.setup_ns = 4060.0,
-                            .step_ns = 1660.0,
-                            .pair_efficiency = 0.512,
-                            .line_efficiency = 0.946,
-                            .ring_efficiency = 0.82},
-                 .reduce = {.setup_ns = 3690.0,
-                            .step_ns = 2490.0,
-                            .pair_efficiency = 0.692,
-                            .line_efficiency = 0.834,
-                            .ring_efficiency = 0.661},
-                 .exchange = {.setup_ns = 1880.0,
-                              .step_ns = 1330.0,
-                              .pair_efficiency = 0.511,
-                              .line_efficiency = 0.851,
-                              .ring_efficiency = 0.66},
-                 .startup_ns = 627.0,
-                 .compute_startup_ns = 1440.0,
-                 .matrix_startup_ns = 1480.0,
-                 .latency_cycles = 478.0,
-                 .copy_wait_share = 0.447,
-                 .noc_efficiency = 0.999,
-                 .functions = {.select = 161.0,
-                               .divide = 299.0,
-                               .sqrt = 660.0,
-                               .exp = 1980.0,
-                               .log = 2000.0,
-                               .erf = 1410.0,
-                               .trig = 1630.0,
-                               .softmax = 86.0,
-                               .row_statistics = 3500.0,
-                               .tilize = 146.0},
-                 .call_ns = 2000.0,
-                 .dispatch_ns = 51400.0,
-                 .token_ns = 4390000.0,
-                 .errors = {.matmul = 0.37,
-                            .conv = 0.36,
-                            .attention = 0.18,
-                            .norm = 1.28,
-                            .elementwise = 0.27,
-                            .movement = 0.46,
-                            .collective = 0.36,
-                            .other = 1.74,
-                            .host = 0.73}},
+      .timing = {.calibrated = true, .launch_ns = 700.0, .product_cycles = 3.34,
+                 .unpack_bytes_per_cycle = 88.9, .vector_pass_cycles = 103.0,
+                 .transfer_cycles = 14.0, .transfer_bytes_per_cycle = 17.6, .overlap = 0.653,
+                 .dram_read_efficiency = 0.894, .dram_write_efficiency = 0.5,
+                 .upload_efficiency = 0.66, .download_efficiency = 0.25, .chunk_bytes = 20400.0,
+                 .gather = {.setup_ns = 4060.0, .step_ns = 1660.0, .pair_efficiency = 0.512,
+                            .line_efficiency = 0.946, .ring_efficiency = 0.82},
+                 .reduce = {.setup_ns = 3690.0, .step_ns = 2490.0, .pair_efficiency = 0.692,
+                            .line_efficiency = 0.834, .ring_efficiency = 0.661},
+                 .exchange = {.setup_ns = 1880.0, .step_ns = 1330.0, .pair_efficiency = 0.511,
+                              .line_efficiency = 0.851, .ring_efficiency = 0.66},
+                 .startup_ns = 627.0, .compute_startup_ns = 1440.0, .matrix_startup_ns = 1480.0,
+                 .latency_cycles = 478.0, .copy_wait_share = 0.447, .noc_efficiency = 0.999,
+                 .functions = {.select = 161.0, .divide = 299.0, .sqrt = 660.0, .exp = 1980.0,
+                               .log = 2000.0, .erf = 1410.0, .trig = 1630.0, .softmax = 86.0,
+                               .row_statistics = 3500.0, .tilize = 146.0},
+                 .call_ns = 2000.0, .dispatch_ns = 51400.0, .token_ns = 4390000.0,
+                 .errors = {.matmul = 0.37, .conv = 0.36, .attention = 0.18, .norm = 1.28,
+                            .elementwise = 0.27, .movement = 0.46, .collective = 0.36,
+                            .other = 1.74, .host = 0.73}},
       .intrinsics = {TileMma{.intrinsic = TileIntrinsic::TENSIX_32x32x32}},
   };
 
@@ -331,20 +251,17 @@ Program program() {
       .chip = chip,
       .plan = plan,
       .weights_fingerprint = 0x38100079428a60d0,
-      .functions =
+      .functions = {
           {
-              {
-                  .name = "main",
-                  .inputs =
-                      {
-                          {"pixels", {360, 1, 8, 8}, ElementType::F32},
-                      },
-                  .outputs =
-                      {
-                          {"probabilities", {360, 10}, ElementType::F32},
-                      },
+              .name = "main",
+              .inputs = {
+                  {"pixels", {360, 1, 8, 8}, ElementType::F32},
+              },
+              .outputs = {
+                  {"probabilities", {360, 10}, ElementType::F32},
               },
           },
+      },
       .load = loader<Weights, forward>(),
   };
 }

@@ -19,48 +19,38 @@ namespace {
 // Layouts: which memory holds a tensor, and how it is spread over the banks or cores.
 
 const TileLayout l1_height_sharded_32x32 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::HeightSharded,
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
     .shard = ShardSpec{.grid = {1, 1}, .height = 32, .width = 32}};
 
 const TileLayout dram_rows_bf16 = {
     .space = MemorySpace::Dram, .page = PageLayout::RowMajor, .format = DataFormat::Bf16};
 
 const TileLayout l1_block_sharded_32x32_bfp8 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::BlockSharded,
-    .format = DataFormat::Bfp8,
-    .shard = ShardSpec{.grid = {2, 3}, .height = 32, .width = 32}};
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::BlockSharded,
+    .format = DataFormat::Bfp8, .shard = ShardSpec{.grid = {2, 3}, .height = 32, .width = 32}};
 
 const TileLayout dram_tiles_bfp8 = {.space = MemorySpace::Dram, .format = DataFormat::Bfp8};
 const TileLayout dram_tiles_bf16 = {.space = MemorySpace::Dram, .format = DataFormat::Bf16};
 
 const TileLayout l1_height_sharded_32x32_2 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::HeightSharded,
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
     .shard = ShardSpec{.grid = {1, 2}, .height = 32, .width = 32}};
 
 const TileLayout l1_height_sharded_32x96_bfp8 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::HeightSharded,
-    .format = DataFormat::Bfp8,
-    .shard = ShardSpec{.grid = {1, 2}, .height = 32, .width = 96}};
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
+    .format = DataFormat::Bfp8, .shard = ShardSpec{.grid = {1, 2}, .height = 32, .width = 96}};
 
 const TileLayout l1_block_sharded_32x32_bfp8_2 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::BlockSharded,
-    .format = DataFormat::Bfp8,
-    .shard = ShardSpec{.grid = {2, 4}, .height = 32, .width = 32}};
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::BlockSharded,
+    .format = DataFormat::Bfp8, .shard = ShardSpec{.grid = {2, 4}, .height = 32, .width = 32}};
 
-const TileLayout host = {.space = MemorySpace::Host,
-                         .memory = TensorMemoryLayout::NoneLayout,
-                         .page = PageLayout::RowMajor};
+const TileLayout host = {
+    .space = MemorySpace::Host, .memory = TensorMemoryLayout::NoneLayout,
+    .page = PageLayout::RowMajor};
 
 const TileLayout l1_height_sharded_32x32_bfp8 = {
-    .space = MemorySpace::L1,
-    .memory = TensorMemoryLayout::HeightSharded,
-    .format = DataFormat::Bfp8,
-    .shard = ShardSpec{.grid = {1, 2}, .height = 32, .width = 32}};
+    .space = MemorySpace::L1, .memory = TensorMemoryLayout::HeightSharded,
+    .format = DataFormat::Bfp8, .shard = ShardSpec{.grid = {1, 2}, .height = 32, .width = 32}};
 
 // Schedules: which block of an op's tiles each core computes, and in what buffers.
 
@@ -70,22 +60,16 @@ const Schedule to_layout_on_1x1 = {
 const Schedule gather_on_2x3 = {
     .grid = {2, 3}, .block_rows = 1, .block_columns = 1, .buffers = {9, 1, 2}};
 
-const Schedule matmul_on_2x3 = {.grid = {2, 3},
-                                .block_rows = 1,
-                                .block_columns = 1,
-                                .buffers = {3, 3, 2, 2},
-                                .scratch_bytes = 4096,
-                                .step_depth = 3};
+const Schedule matmul_on_2x3 = {
+    .grid = {2, 3}, .block_rows = 1, .block_columns = 1, .buffers = {3, 3, 2, 2},
+    .scratch_bytes = 4096, .step_depth = 3};
 
 const Schedule to_layout_on_1x2 = {
     .grid = {1, 2}, .block_rows = 1, .block_columns = 1, .buffers = {2, 2}};
 
-const Schedule attention_on_2x3 = {.grid = {2, 3},
-                                   .block_rows = 1,
-                                   .block_columns = 1,
-                                   .buffers = {2, 2, 2, 2, 2},
-                                   .scratch_bytes = 20480,
-                                   .step_columns = 2};
+const Schedule attention_on_2x3 = {
+    .grid = {2, 3}, .block_rows = 1, .block_columns = 1, .buffers = {2, 2, 2, 2, 2},
+    .scratch_bytes = 20480, .step_columns = 2};
 
 const Schedule add_on_2x3 = {
     .grid = {2, 3}, .block_rows = 1, .block_columns = 1, .buffers = {2, 2, 2}};
@@ -93,28 +77,20 @@ const Schedule add_on_2x3 = {
 const Schedule layer_norm_on_1x2 = {
     .grid = {1, 2}, .block_rows = 1, .block_columns = 3, .buffers = {3, 3, 3, 3}};
 
-const Schedule matmul_on_2x4 = {.grid = {2, 4},
-                                .block_rows = 1,
-                                .block_columns = 1,
-                                .buffers = {3, 3, 2, 2},
-                                .scratch_bytes = 4096,
-                                .step_depth = 3};
+const Schedule matmul_on_2x4 = {
+    .grid = {2, 4}, .block_rows = 1, .block_columns = 1, .buffers = {3, 3, 2, 2},
+    .scratch_bytes = 4096, .step_depth = 3};
 
-const Schedule matmul_on_2x3_2 = {.grid = {2, 3},
-                                  .block_rows = 1,
-                                  .block_columns = 1,
-                                  .buffers = {4, 4, 2, 2, 2},
-                                  .scratch_bytes = 4096,
-                                  .step_depth = 4};
+const Schedule matmul_on_2x3_2 = {
+    .grid = {2, 3}, .block_rows = 1, .block_columns = 1, .buffers = {4, 4, 2, 2, 2},
+    .scratch_bytes = 4096, .step_depth = 4};
 
 const Schedule to_layout_on_2x3 = {
     .grid = {2, 3}, .block_rows = 1, .block_columns = 1, .buffers = {2, 2}};
 
-const Schedule top_k_on_1x2 = {.grid = {1, 2},
-                               .block_rows = 1,
-                               .block_columns = 1,
-                               .buffers = {1, 1, 1},
-                               .scratch_bytes = 768};
+const Schedule top_k_on_1x2 = {
+    .grid = {1, 2}, .block_rows = 1, .block_columns = 1, .buffers = {1, 1, 1},
+    .scratch_bytes = 768};
 
 // What an op gets in place of an argument that it goes without.
 
@@ -126,8 +102,9 @@ const std::vector<Tensor> no_head_masks{};
 
 // Chains: element-wise ops that run on a tile in one pass.
 
-const Chain where_chain =
-    chain([](Term x, Term y) { return where(y, x, -3.4028234663852886e+38); });
+const Chain where_chain = chain([](Term x, Term y) {
+  return where(y, x, -3.4028234663852886e+38);
+});
 
 const Chain gelu_chain = chain([](Term x) { return gelu(x); });
 const Chain add_chain = chain([](Term x, Term y) { return add(x, y); });
@@ -251,18 +228,8 @@ Program program() {
       .grid = {8, 8},
       .l1_bytes = 1499136,
       .l1_reserved_bytes = 103712,
-      .dram_banks = {{0, 11},
-                     {0, 1},
-                     {0, 5},
-                     {0, 7},
-                     {5, 1},
-                     {5, 11},
-                     {5, 2},
-                     {5, 9},
-                     {5, 8},
-                     {5, 3},
-                     {5, 5},
-                     {5, 7}},
+      .dram_banks = {{0, 11}, {0, 1}, {0, 5}, {0, 7}, {5, 1}, {5, 11}, {5, 2}, {5, 9}, {5, 8},
+                     {5, 3}, {5, 5}, {5, 7}},
       .dram_bank_bytes = 1073741824,
       .alignment = 32,
       .noc = {12, 10},
@@ -273,62 +240,26 @@ Program program() {
       .noc_bytes_per_cycle = 32.0,
       .dram_bank_gb_per_s = 24.0,
       .pcie_gb_per_s = 32.0,
-      .timing = {.calibrated = true,
-                 .launch_ns = 700.0,
-                 .product_cycles = 3.34,
-                 .unpack_bytes_per_cycle = 88.9,
-                 .vector_pass_cycles = 103.0,
-                 .transfer_cycles = 14.0,
-                 .transfer_bytes_per_cycle = 17.6,
-                 .overlap = 0.653,
-                 .dram_read_efficiency = 0.894,
-                 .dram_write_efficiency = 0.5,
-                 .upload_efficiency = 0.66,
-                 .download_efficiency = 0.25,
-                 .chunk_bytes = 20400.0,
-                 .gather = {.setup_ns = 4060.0,
-                            .step_ns = 1660.0,
-                            .pair_efficiency = 0.512,
-                            .line_efficiency = 0.946,
-                            .ring_efficiency = 0.82},
-                 .reduce = {.setup_ns = 3690.0,
-                            .step_ns = 2490.0,
-                            .pair_efficiency = 0.692,
-                            .line_efficiency = 0.834,
-                            .ring_efficiency = 0.661},
-                 .exchange = {.setup_ns = 1880.0,
-                              .step_ns = 1330.0,
-                              .pair_efficiency = 0.511,
-                              .line_efficiency = 0.851,
-                              .ring_efficiency = 0.66},
-                 .startup_ns = 627.0,
-                 .compute_startup_ns = 1440.0,
-                 .matrix_startup_ns = 1480.0,
-                 .latency_cycles = 478.0,
-                 .copy_wait_share = 0.447,
-                 .noc_efficiency = 0.999,
-                 .functions = {.select = 161.0,
-                               .divide = 299.0,
-                               .sqrt = 660.0,
-                               .exp = 1980.0,
-                               .log = 2000.0,
-                               .erf = 1410.0,
-                               .trig = 1630.0,
-                               .softmax = 86.0,
-                               .row_statistics = 3500.0,
-                               .tilize = 146.0},
-                 .call_ns = 2000.0,
-                 .dispatch_ns = 51400.0,
-                 .token_ns = 4390000.0,
-                 .errors = {.matmul = 0.37,
-                            .conv = 0.36,
-                            .attention = 0.18,
-                            .norm = 1.28,
-                            .elementwise = 0.27,
-                            .movement = 0.46,
-                            .collective = 0.36,
-                            .other = 1.74,
-                            .host = 0.73}},
+      .timing = {.calibrated = true, .launch_ns = 700.0, .product_cycles = 3.34,
+                 .unpack_bytes_per_cycle = 88.9, .vector_pass_cycles = 103.0,
+                 .transfer_cycles = 14.0, .transfer_bytes_per_cycle = 17.6, .overlap = 0.653,
+                 .dram_read_efficiency = 0.894, .dram_write_efficiency = 0.5,
+                 .upload_efficiency = 0.66, .download_efficiency = 0.25, .chunk_bytes = 20400.0,
+                 .gather = {.setup_ns = 4060.0, .step_ns = 1660.0, .pair_efficiency = 0.512,
+                            .line_efficiency = 0.946, .ring_efficiency = 0.82},
+                 .reduce = {.setup_ns = 3690.0, .step_ns = 2490.0, .pair_efficiency = 0.692,
+                            .line_efficiency = 0.834, .ring_efficiency = 0.661},
+                 .exchange = {.setup_ns = 1880.0, .step_ns = 1330.0, .pair_efficiency = 0.511,
+                              .line_efficiency = 0.851, .ring_efficiency = 0.66},
+                 .startup_ns = 627.0, .compute_startup_ns = 1440.0, .matrix_startup_ns = 1480.0,
+                 .latency_cycles = 478.0, .copy_wait_share = 0.447, .noc_efficiency = 0.999,
+                 .functions = {.select = 161.0, .divide = 299.0, .sqrt = 660.0, .exp = 1980.0,
+                               .log = 2000.0, .erf = 1410.0, .trig = 1630.0, .softmax = 86.0,
+                               .row_statistics = 3500.0, .tilize = 146.0},
+                 .call_ns = 2000.0, .dispatch_ns = 51400.0, .token_ns = 4390000.0,
+                 .errors = {.matmul = 0.37, .conv = 0.36, .attention = 0.18, .norm = 1.28,
+                            .elementwise = 0.27, .movement = 0.46, .collective = 0.36,
+                            .other = 1.74, .host = 0.73}},
       .intrinsics = {TileMma{.intrinsic = TileIntrinsic::TENSIX_32x32x32}},
   };
 
@@ -347,41 +278,37 @@ Program program() {
       .chip = chip,
       .plan = plan,
       .weights_fingerprint = 0x26f188102a41a3d9,
-      .functions =
+      .functions = {
           {
-              {
-                  .name = "main",
-                  .inputs =
-                      {
-                          {"ids", {2, 19}, ElementType::I64},
-                          {"mask", {2, 1, 1, 19}, ElementType::Bool},
-                      },
-                  .outputs =
-                      {
-                          {"hidden", {2, 19, 72}, ElementType::F32},
-                          {"best", {2, 19, 3}, ElementType::F32},
-                          {"where", {2, 19, 3}, ElementType::I64},
-                      },
+              .name = "main",
+              .inputs = {
+                  {"ids", {2, 19}, ElementType::I64},
+                  {"mask", {2, 1, 1, 19}, ElementType::Bool},
+              },
+              .outputs = {
+                  {"hidden", {2, 19, 72}, ElementType::F32},
+                  {"best", {2, 19, 3}, ElementType::F32},
+                  {"where", {2, 19, 3}, ElementType::I64},
               },
           },
-      .kept_in_bf16 =
-          {
-              {"table", "stored in rows: block formats exist only in tiles"},
-              {"query.b",
-               "a bias, scale or other broadcast constant: its error would repeat in every row"},
-              {"key.b",
-               "a bias, scale or other broadcast constant: its error would repeat in every row"},
-              {"value.b",
-               "a bias, scale or other broadcast constant: its error would repeat in every row"},
-              {"scale",
-               "a bias, scale or other broadcast constant: its error would repeat in every row"},
-              {"shift",
-               "a bias, scale or other broadcast constant: its error would repeat in every row"},
-              {"up.b",
-               "a bias, scale or other broadcast constant: its error would repeat in every row"},
-              {"down.b",
-               "a bias, scale or other broadcast constant: its error would repeat in every row"},
-          },
+      },
+      .kept_in_bf16 = {
+          {"table", "stored in rows: block formats exist only in tiles"},
+          {"query.b",
+           "a bias, scale or other broadcast constant: its error would repeat in every row"},
+          {"key.b",
+           "a bias, scale or other broadcast constant: its error would repeat in every row"},
+          {"value.b",
+           "a bias, scale or other broadcast constant: its error would repeat in every row"},
+          {"scale",
+           "a bias, scale or other broadcast constant: its error would repeat in every row"},
+          {"shift",
+           "a bias, scale or other broadcast constant: its error would repeat in every row"},
+          {"up.b",
+           "a bias, scale or other broadcast constant: its error would repeat in every row"},
+          {"down.b",
+           "a bias, scale or other broadcast constant: its error would repeat in every row"},
+      },
       .load = loader<Weights, forward>(),
   };
 }
