@@ -13,8 +13,8 @@ namespace meshc {
 /// The pieces of memory that one thread expects to read in its next task.
 class IdlePrefetch {
  public:
-  /// More would push the first out of a second-level cache.
-  static constexpr std::size_t kMostBytes = std::size_t{384} << 10;
+  /// About what a thread can fetch while a few small ops run.
+  static constexpr std::size_t kMostBytes = std::size_t{768} << 10;
 
   void restart(std::size_t piece_bytes) {
     pieces_.clear();

@@ -163,11 +163,14 @@ DeviceState::Entry& DeviceState::find(std::string_view name) {
     fail("a dry run holds no values, so it cannot read or write the state '", name, "'");
   }
 
-  std::vector<Port> ports;
   for (Entry& entry : entries_) {
     if (entry.declared.port.name == name) {
       return entry;
     }
+  }
+
+  std::vector<Port> ports;
+  for (const Entry& entry : entries_) {
     ports.push_back(entry.declared.port);
   }
   fail("the program has no state '", name, "'; ",

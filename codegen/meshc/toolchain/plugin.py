@@ -7,13 +7,13 @@ from pathlib import Path
 from meshc.custom import CustomOps
 from meshc.toolchain.cache import cached
 from meshc.toolchain.custom_ops import FLAGS, INCLUDES, custom_objects, explain_link_failure
-from meshc.toolchain.runner import Runner, flatbuffer_runner
+from meshc.toolchain.runner import SHARED_FLAGS, Runner, flatbuffer_runner
 from meshc.toolchain.runtime import BuildProgress
 from meshc.toolchain.sources import RuntimeSources
 from meshc.toolchain.tools import ToolError, run_tool
 
 # A function that a kernel fails to define must be found now, and not as the plug-in is loaded.
-_LINK_FLAGS = ("-shared", "-ldl", *(() if sys.platform == "darwin" else ("-Wl,-z,defs",)))
+_LINK_FLAGS = (*SHARED_FLAGS, "-ldl", *(() if sys.platform == "darwin" else ("-Wl,-z,defs",)))
 
 _ENTRY = """\
 #include "flatbuffer/plugin.h"

@@ -1,5 +1,6 @@
 """Builds what executes flatbuffers: the meshc-run executable, and the C API's shared library."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from os import cpu_count
@@ -16,8 +17,10 @@ from meshc.toolchain.tools import run_tool
 _EXECUTABLE = "meshc-run"
 _LIBRARY = "libmeshc.so"
 
-# Like a model's C++, this code only calls into the runtime, so optimising it would gain nothing.
-_FLAGS = ("-std=c++20", "-O0", "-fPIC", "-Wall", "-Wextra", "-pthread", "-I.", "-Igenerated")
+_FLAGS = ("-std=c++20", "-O1", "-fPIC", "-Wall", "-Wextra", "-pthread", "-I.", "-Igenerated")
+
+# Calls within the library then bypass the dynamic linker's tables, which each op would find cold.
+SHARED_FLAGS = ("-shared", *(("-Wl,-Bsymbolic-functions",) if sys.platform == "linux" else ()))
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,8 @@ def flatbuffer_runner(progress: BuildProgress) -> Runner:
     sources, compiler = RuntimeSources.installed(with_runner=True), find_compiler()
     runtime = runtime_library(RuntimeSources.installed(), compiler, progress)
 
-    key = repr((_EXECUTABLE, sources.digest(), runtime.archive.parent.name, compiler.link_flags))
+    flags = _FLAGS, SHARED_FLAGS, compiler.link_flags
+    key = repr((sources.digest(), runtime.archive.parent.name, flags))
     entry = cached(key, lambda work: _build(sources, runtime, work), progress.waiting)
     return Runner(entry / _EXECUTABLE, entry / _LIBRARY, runtime, tuple(sorted(entry.glob("*.o"))))
 
@@ -83,7 +87,7 @@ def _build(sources: RuntimeSources, runtime: RuntimeLibrary, work: Path) -> Path
 
     product = work / "product"
     product.mkdir()
-    for name, flags, omitted in ((_EXECUTABLE, [], "c_api"), (_LIBRARY, ["-shared"], "main")):
+    for name, flags, omitted in ((_EXECUTABLE, (), "c_api"), (_LIBRARY, SHARED_FLAGS, "main")):
         inputs = [each for each in objects if each != f"flatbuffer/{omitted}.cpp.o"]
         run_tool(
             [

@@ -110,11 +110,14 @@ void expect_weights_after(const Core& core, ThreadPool& pool) {
   const Geometry& tiles = next->geometry();
   IdlePrefetch& prefetch = pool.idle_prefetch(core.thread());
   prefetch.restart(next->tile_bytes());
-  for (TileIndex tile{0, pool.first_task(tiles.tile_columns, core.thread())};
-       tile.column < tiles.tile_columns && prefetch.has_room();) {
-    prefetch.add(next->host_bytes(tile).data());
-    tile = tile.row + 1 < tiles.tile_rows ? TileIndex{tile.row + 1, tile.column}
-                                          : TileIndex{0, tile.column + 1};
+  // After its own columns, a thread takes those of the thread before it, from their end.
+  const Int first = pool.first_task(tiles.tile_columns, core.thread());
+  for (Int done = 0; done < tiles.tile_columns && prefetch.has_room(); ++done) {
+    const Int column =
+        first + done < tiles.tile_columns ? first + done : tiles.tile_columns - 1 - done;
+    for (Int row = 0; row < tiles.tile_rows && prefetch.has_room(); ++row) {
+      prefetch.add(next->host_bytes({row, column}).data());
+    }
   }
 }
 
