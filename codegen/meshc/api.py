@@ -1,53 +1,32 @@
-"""Joins the compiler to the back ends and the toolchain."""
+"""Compiles a model and loads it into this process."""
 
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from inspect import signature
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from meshc.backends.cpp import DecoderSetup, emit_cpp, emit_custom_ops, with_fingerprint
-from meshc.backends.flatbuffer import emit_flatbuffer
-from meshc.backends.laid_out import LaidOutProgram
-from meshc.backends.weights_file import check_weights, write_weights
 from meshc.custom import NO_CUSTOM_OPS, CustomOps, load_custom_ops
+from meshc.emitting import lay_out, lower_with_notes, name_of, write_flatbuffer
 from meshc.errors import MeshcError, did_you_mean
 from meshc.execution import CompiledModel, Mode, check_threads, load_library
 from meshc.execution.declared import ModelWithDeclaredState
 from meshc.execution.torch_calls import take_torch_arguments
 from meshc.file_claims import claim_input, claim_saved_plan, claiming_files
 from meshc.frontends import Model
-from meshc.frontends.checkpoint import DecoderModel
 from meshc.frontends.stablehlo import Lowered, is_stablehlo
 from meshc.frontends.torch import with_captures
 from meshc.ir.arrays import Array
 from meshc.ir.declared_state import declared_arguments
-from meshc.ir.faults import reporting_faults
 from meshc.ir.program import Program
-from meshc.ir.provenance import note_specialised_inputs
-from meshc.ir.text import write_program
-from meshc.pipeline import Module, Options, is_flatbuffer, lower
+from meshc.pipeline import Module, Options, is_flatbuffer, refuse_entry_of_module
 from meshc.precision import PrecisionSource
-from meshc.resources import data_path
 from meshc.stepping import upload_resident
 from meshc.targets import Overrides
-from meshc.toolchain import (
-    LINKED_FINGERPRINT,
-    BuildProgress,
-    RuntimeSources,
-    build_executable,
-    custom_plugin,
-    find_compiler,
-    find_mpi,
-    flatbuffer_runner,
-    mpi_runner,
-    runtime_library,
-    staged_folder,
-)
+from meshc.toolchain import BuildProgress
 from meshc.writing import scratch_folder
 
 if TYPE_CHECKING:
@@ -214,14 +193,6 @@ def options_of(**keywords: Any) -> Options:
     return Options(**given, **converted)
 
 
-def refuse_entry_of_module(model: Model | Module, entry: str | None) -> None:
-    if entry is not None and (isinstance(model, Mapping) or is_flatbuffer(model)):
-        raise MeshcError(
-            f"--entry {entry}: the program keeps all its functions; leave this out, and name one "
-            "when you run it"
-        )
-
-
 def load(
     model: Model | Module,
     options: Options,
@@ -246,7 +217,7 @@ def load(
         load_library(progress)
         return CompiledModel(Path(model), threads=threads, mode=mode, custom_ops=options.custom_ops)
 
-    program = _lower(model, options)
+    program = lower_with_notes(model, options)
     load_library(progress)
     return load_lowered(
         program,
@@ -268,9 +239,9 @@ def load_lowered(
     trees: Mapping[str, "Trees"] = {},
 ) -> CompiledModel:
     """The files are removed at once. The weights live on, mapped, until the model is closed."""
-    laid_out = _laid_out(program, custom_ops)
+    laid_out = lay_out(program, custom_ops)
     with scratch_folder("the weights") as folder:
-        _write_flatbuffer(laid_out, name, folder, with_weights=mode != Mode.DRY_RUN)
+        write_flatbuffer(laid_out, name, folder, with_weights=mode != Mode.DRY_RUN)
         return _opener(program)(
             folder / "model.mfb",
             threads=threads,
@@ -283,105 +254,6 @@ def load_lowered(
 def _opener(program: Program) -> Callable[..., CompiledModel]:
     arguments = declared_arguments(program.functions[0]) if len(program.functions) == 1 else []
     return partial(ModelWithDeclaredState, arguments=arguments) if arguments else CompiledModel
-
-
-def compile_to_flatbuffer(
-    model: Model | Module,
-    folder: Path,
-    options: Options,
-    *,
-    build: bool = True,
-    mpi: bool = False,
-    progress: BuildProgress | None = None,
-) -> LaidOutProgram:
-    """Writes model.mfb with its weights and its schema, and with `build` what runs it."""
-    progress = progress or BuildProgress()
-    found_mpi = find_mpi() if mpi and build else None
-
-    with staged_folder(folder) as stage:
-        program = _laid_out(_lower(model, options), options.custom_ops)
-        if mpi and program.custom_ops:
-            raise MeshcError("a flatbuffer with custom ops cannot run over MPI; use --emit cpp")
-
-        _write_flatbuffer(program, name_of(model), stage)
-        schema = program.custom_ops.schema or data_path("generated", "model.fbs").read_text("utf-8")
-        (stage / "model.fbs").write_text(schema, encoding="utf-8")
-        if build:
-            plain = flatbuffer_runner(progress).executable
-            shutil.copy(mpi_runner(found_mpi, progress) if found_mpi else plain, stage)
-        if build and program.custom_ops:
-            shutil.copy(custom_plugin(program.custom_ops, progress), stage)
-
-    return program
-
-
-def compile_to_cpp(
-    model: Model | Module,
-    folder: Path,
-    options: Options,
-    *,
-    build: bool = True,
-    mpi: bool = False,
-    progress: BuildProgress | None = None,
-) -> LaidOutProgram:
-    """Writes the emitted folder, and with `build` its executable."""
-    compiler = find_compiler() if build else None
-    progress = progress or BuildProgress()
-    found_mpi = find_mpi() if mpi and build else None
-    decoder = _setup_of(model) if isinstance(model, DecoderModel) else None
-
-    with staged_folder(folder) as stage:
-        program = _laid_out(_lower(model, options), options.custom_ops)
-        check_weights(program)
-        reporting = partial(reporting_faults, "the C++ back end")
-        weights = reporting()(partial(write_weights, program, stage / "weights.bin"))
-        with reporting():
-            files = emit_cpp(program, name_of(model), LINKED_FINGERPRINT, mpi=mpi, decoder=decoder)
-        for file, text in files.items():
-            (stage / file).write_text(text, encoding="utf-8")
-
-        sources = RuntimeSources.installed()
-        sources.write(stage / "runtime")
-        if program.custom_ops:
-            RuntimeSources(emit_custom_ops(program.custom_ops)).write(stage / "custom")
-
-        if compiler:
-            runtime = runtime_library(sources, compiler, progress)
-            fingerprint = build_executable(
-                stage,
-                sources,
-                runtime,
-                weights,
-                custom_ops=program.custom_ops,
-                progress=progress,
-                mpi=found_mpi,
-            )
-        else:
-            fingerprint = weights()
-        text = with_fingerprint(files["model.cpp"], LINKED_FINGERPRINT, fingerprint)
-        (stage / "model.cpp").write_text(text, encoding="utf-8")
-
-    return program
-
-
-def compile_to_ir(model: Model | Module, folder: Path, options: Options) -> LaidOutProgram:
-    """Writes model.mlir as the last pass leaves it, with the weights that it holds beside it."""
-    with staged_folder(folder) as stage:
-        program = _lower(model, options)
-        with reporting_faults("the IR printer"):
-            write_program(program, stage / "model.mlir")
-        return _laid_out(program, NO_CUSTOM_OPS)
-
-
-def _lower(model: Model | Module, options: Options) -> Program:
-    program = lower(model, options)
-    note_specialised_inputs(program)
-    return program
-
-
-def _setup_of(model: DecoderModel) -> DecoderSetup:
-    config, stop_tokens = model.checkpoint.config, model.checkpoint.stop_tokens
-    return DecoderSetup(config.vocabulary, model.shape.context, stop_tokens, config.refills_at)
 
 
 def _samples(model: Model | Module, inputs: Mapping[str, Any]) -> dict[str, Array]:
@@ -405,19 +277,6 @@ def _trees_of(model: Model | Module, program: Program) -> dict[str, "Trees"]:
 
             trees[function.name] = Trees(function.paths, lowered)
     return trees
-
-
-def _laid_out(program: Program, custom_ops: CustomOps) -> LaidOutProgram:
-    with reporting_faults("the back end"):
-        return LaidOutProgram.of(program, custom_ops)
-
-
-@reporting_faults("the flatbuffer back end")
-def _write_flatbuffer(
-    program: LaidOutProgram, name: str, folder: Path, *, with_weights: bool = True
-) -> None:
-    fingerprint = write_weights(program, folder / "weights.bin") if with_weights else 0
-    (folder / "model.mfb").write_bytes(emit_flatbuffer(program, name, fingerprint))
 
 
 def _claim_flatbuffer(path: Path) -> None:
@@ -444,11 +303,3 @@ def _as_requests(given: str | Sequence[str] | Mapping[str, object]) -> tuple[str
     if not isinstance(given, Mapping):
         return tuple(given)
     return tuple(f"{name}={value}" for name, value in given.items())
-
-
-def name_of(model: Model | Module) -> str:
-    if isinstance(model, DecoderModel):
-        return model.checkpoint.name
-    if not isinstance(model, str | Path):
-        return "model"
-    return PurePath(model).name.removesuffix(".onnx").removesuffix(".mlir").removesuffix(".pt2")

@@ -45,6 +45,14 @@ def is_flatbuffer(model: Model | Module | Program) -> bool:
     return isinstance(model, str | Path) and Path(model).suffix.lower() == ".mfb"
 
 
+def refuse_entry_of_module(model: Model | Module, entry: str | None) -> None:
+    if entry is not None and (isinstance(model, Mapping) or is_flatbuffer(model)):
+        raise MeshcError(
+            f"--entry {entry}: the program keeps all its functions; leave this out, and name one "
+            "when you run it"
+        )
+
+
 def require_source(model: Model | Module | Program) -> None:
     if is_flatbuffer(model):
         raise MeshcError(

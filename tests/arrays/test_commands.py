@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from arrays.helpers import DESIGNS, product_model, residual_block, run
-from meshc.api import compile_to_cpp
+from meshc.emitting import compile_to_cpp
 from meshc.passes.array import DESIGN_PASSES
 from meshc.pipeline import Options, lower
 from support.models import make_model, node, random_floats, save

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from meshc.api import compile_to_cpp, load_lowered
+from meshc.api import load_lowered
+from meshc.emitting import compile_to_cpp
 from meshc.execution import Mode
 from meshc.frontends.common.tensor import Tensor
 from meshc.ir.builder import Builder

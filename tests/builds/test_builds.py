@@ -11,7 +11,7 @@ import ninja
 import numpy as np
 import pytest
 
-from meshc.api import compile_to_cpp, compile_to_flatbuffer
+from meshc.emitting import compile_to_cpp, compile_to_flatbuffer
 from meshc.execution import Mode
 from meshc.pipeline import Options
 from meshc.tensor_files import read_tensors, write_tensors

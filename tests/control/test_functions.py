@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import meshc
-from meshc.api import compile_to_flatbuffer, compile_to_ir
+from meshc.emitting import compile_to_flatbuffer, compile_to_ir
 from meshc.errors import MeshcError
 from meshc.ir.text import print_program, read_program
 from meshc.pipeline import Options

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import meshc
-from meshc.api import compile_to_flatbuffer
+from meshc.emitting import compile_to_flatbuffer
 from meshc.pipeline import Options
 from support.models import assert_matches, make_model, node, random_floats, reference
 from support.sparse_products import PRODUCTS, product

@@ -9,8 +9,8 @@ import onnx
 import pytest
 
 import meshc
-from meshc.api import compile_to_flatbuffer
 from meshc.backends import flatbuffer
+from meshc.emitting import compile_to_flatbuffer
 from meshc.pipeline import Options
 from meshc.tensor_files import read_tensors
 from meshc_dialects.meshc import flatbuffer as tables

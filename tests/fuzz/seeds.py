@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from meshc.api import compile_to_flatbuffer
+from meshc.emitting import compile_to_flatbuffer
 from meshc.passes.tile.layouts.requests import WORDS
 from meshc.pipeline import Options
 from meshc.spec.loading.expressions import BUILTIN_FUNCTIONS

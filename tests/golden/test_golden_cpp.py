@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from meshc.api import compile_to_cpp
 from meshc.demo import MODEL
+from meshc.emitting import compile_to_cpp
 from meshc.pipeline import Options
 from support.models import save
 from support.programs import meshc

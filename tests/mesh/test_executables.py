@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from meshc.api import compile_to_cpp, compile_to_flatbuffer
+from meshc.emitting import compile_to_cpp, compile_to_flatbuffer
 from meshc.errors import MeshcError
 from meshc.pipeline import Options
 from meshc.tensor_files import read_tensors, write_tensors

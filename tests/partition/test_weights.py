@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import meshc
-from meshc.api import compile_to_flatbuffer
+from meshc.emitting import compile_to_flatbuffer
 from meshc.errors import MeshcError
 from meshc.pipeline import Options
 from meshc_dialects.meshc import ChipGroups

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import meshc
-from meshc.api import compile_to_cpp
+from meshc.emitting import compile_to_cpp
 from meshc.ir.placement import schedule_of, set_schedule
 from meshc.ir.text import print_program
 from meshc.ir.tile_layouts import layout_of, spell

@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 
 from click.testing import CliRunner
 
-from meshc.api import compile_to_cpp, load_lowered
+from meshc.api import load_lowered
 from meshc.cli import main
+from meshc.emitting import compile_to_cpp
 from meshc.execution import Mode
 from meshc.pipeline import Options
 from meshc.tensor_files import read_tensors, write_tensors

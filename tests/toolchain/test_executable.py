@@ -1,14 +1,16 @@
-"""The shortcuts by which a model is built: a precompiled header, and weights written meanwhile."""
+"""The shortcuts by which a model is built: a precompiled header, gold, and weights meanwhile."""
 
 import errno
+import os
+import shutil
 import subprocess
 
 import pytest
 
-from meshc import api
+from meshc.emitting import compile_to_cpp
 from meshc.errors import MeshcError
 from meshc.pipeline import Options
-from meshc.toolchain import executable, find_compiler, headers
+from meshc.toolchain import BuildProgress, executable, find_compiler, headers, linker
 from support.models import assert_matches, reference
 from support.programs import Executable
 from support.samples import transformer_block
@@ -31,8 +33,8 @@ def test_the_header_is_used_and_leaves_no_trace_in_the_folder(tmp_path, monkeypa
 
     monkeypatch.setattr(executable, "tool_running", recording)
     built, plain = tmp_path / "built", tmp_path / "plain"
-    api.compile_to_cpp(BLOCK.model, built, Options())
-    api.compile_to_cpp(BLOCK.model, plain, Options(), build=False)
+    compile_to_cpp(BLOCK.model, built, Options())
+    compile_to_cpp(BLOCK.model, plain, Options(), build=False)
 
     assert_runs_right(built)
     assert {file.name for file in built.iterdir()} == {"model", *(x.name for x in plain.iterdir())}
@@ -50,9 +52,31 @@ def test_a_cache_that_cannot_take_the_header_only_costs_time(tmp_path, monkeypat
         raise MeshcError("cannot write to the cache")
 
     monkeypatch.setattr(headers, "cached", refuse)
-    api.compile_to_cpp(BLOCK.model, tmp_path / "model", Options())
+    compile_to_cpp(BLOCK.model, tmp_path / "model", Options())
 
     assert_runs_right(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("script", "ldflags", "expected"),
+    [
+        ('exec "$LD" "$@"', "", ("-fuse-ld=gold",)),
+        ("exit 1", "", ()),
+        ('exec "$LD" "$@"', "-s", ("-s",)),
+    ],
+)
+def test_gold_links_only_if_it_works_and_no_flags_are_given(
+    tmp_path, monkeypatch, script, ldflags, expected
+):
+    (tmp_path / "ld.gold").write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / "ld.gold").chmod(0o755)
+    monkeypatch.setenv("LD", shutil.which("ld"))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("COMPILER_PATH", str(tmp_path))
+    monkeypatch.setenv("MESHC_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("LDFLAGS", ldflags)
+
+    assert linker.linker_flags(find_compiler(), BuildProgress()) == expected
 
 
 def test_weights_that_fill_the_disk_are_refused_while_the_compiler_runs(tmp_path, monkeypatch):
@@ -61,6 +85,6 @@ def test_weights_that_fill_the_disk_are_refused_while_the_compiler_runs(tmp_path
 
     monkeypatch.setattr("os.pwrite", full)
     with pytest.raises(MeshcError, match="No space left"):
-        api.compile_to_cpp(BLOCK.model, tmp_path / "model", Options())
+        compile_to_cpp(BLOCK.model, tmp_path / "model", Options())
 
     assert not (tmp_path / "model").exists()

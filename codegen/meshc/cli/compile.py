@@ -70,14 +70,10 @@ def command(
 def _write(
     model: Model | Module, folder: Path, emit: str, no_build: bool, mpi: bool, options: Options
 ) -> None:
-    from meshc.api import (
-        compile_to_cpp,
-        compile_to_flatbuffer,
-        compile_to_ir,
-        refuse_entry_of_module,
-    )
     from meshc.cli.progress import ProgressBar
+    from meshc.emitting import compile_to_cpp, compile_to_flatbuffer, compile_to_ir
     from meshc.frontends.checkpoint import DecoderModel
+    from meshc.pipeline import refuse_entry_of_module
     from meshc.toolchain import find_mpi
 
     refuse_entry_of_module(model, options.entry)

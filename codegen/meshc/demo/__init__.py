@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from onnx.reference import ReferenceEvaluator
 
-from meshc.api import compile_to_cpp
+from meshc.emitting import compile_to_cpp
 from meshc.errors import MeshcError
 from meshc.ir.arrays import Array
 from meshc.pipeline import Options

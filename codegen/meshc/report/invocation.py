@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
-from meshc.api import name_of
+from meshc.emitting import name_of
 from meshc.frontends import Model
 from meshc.frontends.hub import PREFIX
 from meshc.ir.function import walk

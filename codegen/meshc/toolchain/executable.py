@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from meshc.custom import CustomOps
 from meshc.toolchain.custom_ops import INCLUDES, custom_objects, explain_link_failure
 from meshc.toolchain.headers import precompiled_header
+from meshc.toolchain.linker import linker_flags
 from meshc.toolchain.mpi import SOURCES as MPI_SOURCES
 from meshc.toolchain.mpi import Mpi
 from meshc.toolchain.runtime import BuildProgress, RuntimeLibrary
@@ -42,7 +43,7 @@ def build_executable(
     command = [*compiler.command, *_FLAGS, *runtime.options, *compiler.compile_flags]
     header = precompiled_header(sources, runtime, command, progress)
     custom = custom_objects(custom_ops, runtime, progress) if custom_ops else []
-    link_flags = [*header.link_flags, *compiler.link_flags, *(mpi.link_flags if mpi else ())]
+    link_flags = [*linker_flags(compiler, progress), *(mpi.link_flags if mpi else ())]
     command += mpi.compile_flags if mpi else ()
 
     # The assembler of a compiler that was stopped may still be writing.

@@ -1,8 +1,6 @@
 """Precompiles the headers of a model's C++, which would otherwise take half of its build time."""
 
-import shutil
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +12,6 @@ from meshc.toolchain.sources import RuntimeSources
 from meshc.toolchain.tools import tool_running
 
 _HEADER, _INSTANCES = "model_headers.h", "model_vectors.o"
-_USE_GOLD, _LINKED_BY_GOLD = "-fuse-ld=gold", "gold-works"
 _INCLUDES = """\
 #include <cmath>
 #include <tuple>
@@ -42,8 +39,6 @@ class PrecompiledHeader(NamedTuple):
     objects: tuple[Path, ...] = ()
     """What must be linked with code that was compiled with those flags."""
 
-    link_flags: tuple[str, ...] = ()
-
 
 def precompiled_header(
     sources: RuntimeSources,
@@ -67,9 +62,7 @@ def precompiled_header(
     except MeshcError:
         return PrecompiledHeader()  # A full or read-only cache may cost time, but no more.
 
-    has_gold = (entry / _LINKED_BY_GOLD).exists() and not runtime.compiler.link_flags
-    link_flags = (_USE_GOLD,) if has_gold and shutil.which("ld.gold") else ()
-    return PrecompiledHeader(("-include", entry / _HEADER), (entry / _INSTANCES,), link_flags)
+    return PrecompiledHeader(("-include", entry / _HEADER), (entry / _INSTANCES,))
 
 
 def _build(headers: RuntimeSources, command: Sequence[str], work: Path) -> Path:
@@ -87,11 +80,4 @@ def _build(headers: RuntimeSources, command: Sequence[str], work: Path) -> Path:
         running([*command, "-c", "vectors.cpp", "-o", product / _INSTANCES]),
     ):
         pass
-
-    # GNU's usual linker takes more than twice as long over these many small sections.
-    (work / "main.cpp").write_text("int main() {}\n")
-    with suppress(MeshcError), running([*command, _USE_GOLD, "main.cpp", "-o", "main"]):
-        pass
-    if (work / "main").exists():
-        (product / _LINKED_BY_GOLD).touch()
     return product

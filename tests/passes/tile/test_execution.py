@@ -54,7 +54,7 @@ def test_any_layout_to_any_layout_and_back_is_exact(quirks, tmp_path, monkeypatc
     if quirks:
         run = Run.in_process(program, inputs)
     else:  # Emitted C++ has to spell all these layouts too.
-        monkeypatch.setattr("meshc.api.lower", lambda model, options: program)
+        monkeypatch.setattr("meshc.emitting.lower", lambda model, options: program)
         run = Executable.compile("round_trips", tmp_path / "out").run(inputs, "--checked")
 
     assert_matches(run.outputs, {f"{name}_again": x for name, x in inputs.items()}, tolerance=0)
