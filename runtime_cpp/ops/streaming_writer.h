@@ -5,7 +5,6 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
 
 #include "base/simd.h"
 #include "device/processors.h"
@@ -45,10 +44,7 @@ inline bool pays_to_stream(const OpRun& run) {
 template <class T>
 class StreamingWriter {
  public:
-  struct Open : TileWriter<T>::Open {
-    /// Where the values go on closing, or null if they are there already.
-    T* target;
-  };
+  using Open = typename TileWriter<T>::Open;
 
   StreamingWriter(Core& core, bool streams, Rounding rounding = Rounding::Device)
       : core_(core), writer_(core, 0, rounding) {
@@ -60,24 +56,24 @@ class StreamingWriter {
   const Geometry& geometry() const { return writer_.geometry(); }
 
   Open open(TileIndex tile, Int slot = 0) {
-    Open open{writer_.open(tile, slot), nullptr};
+    Open open = writer_.open(tile, slot);
     const bool is_aligned = reinterpret_cast<std::uintptr_t>(open.values) % sizeof(Floats) == 0;
 
     // Streaming would also write all the padding between a small tile's values.
     const bool is_large = open.extent.rows >= kFaceSide && open.extent.columns > kFaceSide;
     if (staged_ != nullptr && is_aligned && is_large) {
-      open.target = std::exchange(open.values, staged_ + slot * kTileSize);
+      open.values = staged_ + slot * kTileSize;
     }
     return open;
   }
 
-  void close(Open open) {
+  void close(const Open& open) {
     if constexpr (kIsWide<T>) {
-      if (open.target != nullptr) {
+      if (staged_ != nullptr && open.values == staged_ + open.slot * kTileSize) {
+        auto* target = reinterpret_cast<T*>(core_.result(0).tensor->bytes_at(open.location));
         for (int at = 0; at < open.extent.span(); at += kFloatLanes) {
-          stream_to(open.target + at, Floats::load(open.values + at));
+          stream_to(target + at, Floats::load(open.values + at));
         }
-        open.values = open.target;
       }
     }
     writer_.close(open);
