@@ -110,7 +110,8 @@ void expect_weights_after(const Core& core, ThreadPool& pool) {
   const Geometry& tiles = next->geometry();
   IdlePrefetch& prefetch = pool.idle_prefetch(core.thread());
   prefetch.restart(next->tile_bytes());
-  // After its own columns, a thread takes those of the thread before it, from their end.
+
+  // From its own columns to the last, and then back from its first, as it would help the others.
   const Int first = pool.first_task(tiles.tile_columns, core.thread());
   for (Int done = 0; done < tiles.tile_columns && prefetch.has_room(); ++done) {
     const Int column =
