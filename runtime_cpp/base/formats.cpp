@@ -9,7 +9,7 @@ namespace meshc {
 namespace {
 
 constexpr int kBlock = 16;
-constexpr int kBatchBlocks = 16;
+constexpr int kBatchBlocks = 64;
 
 constexpr std::int32_t kSignBit = std::numeric_limits<std::int32_t>::min();
 constexpr std::int32_t kExponentField = 0x7F800000;
@@ -83,48 +83,70 @@ std::int32_t encode_block(const float* values, std::int32_t* codes) {
   return shared;
 }
 
-/// The same for the device, in half the instructions: it scales the values to whole steps. Blocks
-/// at either end of the range of exponents, or with a NaN, go the long way.
+// Magnitudes from this one on, and exponents below this one, cannot be scaled to whole steps.
+constexpr std::int32_t kHuge = 254 << 23;
+constexpr std::int32_t kLeastScaled = 8;
+
+/// The shared exponents of up to a block for each lane, after the packer's first rounding.
+IntLanes packed_exponents(const float* values, int blocks) {
+  Floats largest[kFloatLanes];
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kFloatLanes; ++lane) {
+    const float* block = values + std::min(lane, blocks - 1) * kBlock;
+    IntLanes most = {};
+    for (int i = 0; i < kBlock; i += kFloatLanes) {
+      const IntLanes size = bits_of(abs(Floats::load(block + i)));
+      most = size > most ? size : most;
+    }
+    largest[lane] = floats_from(capped(most, kHuge));
+  }
+  return (bits_of(across_each(largest, at_least<float>)) + kPackerUnit / 2) >> 23;
+}
+
+/// Encodes blocks as the device does, in a third of the instructions: it scales the values to whole
+/// steps. False if one has a NaN, or lies at either end of the range of exponents.
 template <int kBits>
-std::int32_t pack_block(const float* values, std::int32_t* codes) {
-  constexpr int kVectors = kBlock / kFloatLanes;
-  constexpr std::int32_t kLeastExponent = 8;
-  constexpr std::int32_t kHuge = 254 << 23;
-
-  Floats sizes[kVectors];
-  Floats largest(0);
-  for (int i = 0; i < kVectors; ++i) {
-    const IntLanes size = bits_of(abs(Floats::load(values + i * kFloatLanes)));
-    sizes[i] = floats_from((capped(size, kHuge) + kPackerUnit / 2) & -kPackerUnit);
-    largest = at_least(largest, sizes[i]);
+bool pack_blocks(const float* values, int blocks, std::uint8_t* exponents, std::int32_t* codes) {
+  std::int32_t shared[kBatchBlocks];
+  float per_step[kBatchBlocks];
+  IntLanes is_extreme = {};
+  for (int first = 0; first < blocks; first += kFloatLanes) {
+    const IntLanes some = packed_exponents(values + first * kBlock, blocks - first);
+    is_extreme |= (some >= kHuge >> 23) | ((0 < some) & (some < kLeastScaled));
+    std::memcpy(shared + first, &some, sizeof(some));
+    floats_from((260 - (some < kLeastScaled ? kLeastScaled : some)) << 23).store(per_step + first);
   }
-  const auto shared = std::bit_cast<std::int32_t>(across_lanes(largest, at_least<float>)) >> 23;
-  if (shared >= kHuge >> 23 || (0 < shared && shared < kLeastExponent)) [[unlikely]] {
-    return encode_block<kBits, Rounding::Device>(values, codes);
+  if (has_any_bit(is_extreme)) [[unlikely]] {
+    return false;
   }
 
-  const Floats per_step(std::bit_cast<float>((260 - std::max(shared, kLeastExponent)) << 23));
-  for (int i = 0; i < kVectors; ++i) {
-    const Floats steps = sizes[i] * per_step + Floats(0.5F);
-    const IntLanes magnitude = __builtin_convertvector(steps.lanes, IntLanes) >> (8 - kBits);
-    const IntLanes sign = bits_of(Floats::load(values + i * kFloatLanes)) >> 31 & 1 << (kBits - 1);
-    const IntLanes some = magnitude == 0 ? 0 : magnitude | sign;
-    std::memcpy(codes + i * kFloatLanes, &some, sizeof(some));
+  for (int block = 0; block < blocks; ++block) {
+    exponents[block] = static_cast<std::uint8_t>(shared[block]);
+    for (int i = 0; i < kBlock; i += kFloatLanes) {
+      const int at = block * kBlock + i;
+      const IntLanes bits = bits_of(Floats::load(values + at));
+      const Floats size = floats_from((bits + kPackerUnit / 2) & -kPackerUnit & ~kSignBit);
+      const Floats steps = size * Floats(per_step[block]) + Floats(0.5F);
+      const IntLanes magnitude = __builtin_convertvector(steps.lanes, IntLanes) >> (8 - kBits);
+      const IntLanes some = magnitude == 0 ? 0 : magnitude | (bits >> 31 & 1 << (kBits - 1));
+      std::memcpy(codes + at, &some, sizeof(some));
+    }
   }
-  return shared;
+  return true;
 }
 
 template <int kBits, Rounding kRounding>
 [[gnu::flatten]] void encode_batch(const float* values, int blocks, std::uint8_t* exponents,
                                    std::uint8_t* codes) {
-  constexpr auto kEncode =
-      kRounding == Rounding::Device ? pack_block<kBits> : encode_block<kBits, kRounding>;
-  const int count = blocks * kBlock;
   std::int32_t wide_codes[kBatchBlocks * kBlock];
-  for (int at = 0; at < count; at += kBlock) {
-    exponents[at / kBlock] = static_cast<std::uint8_t>(kEncode(values + at, wide_codes + at));
+  if (kRounding != Rounding::Device || !pack_blocks<kBits>(values, blocks, exponents, wide_codes)) {
+    for (int block = 0; block < blocks; ++block) {
+      exponents[block] = static_cast<std::uint8_t>(
+          encode_block<kBits, kRounding>(values + block * kBlock, wide_codes + block * kBlock));
+    }
   }
 
+  const int count = blocks * kBlock;
   for (int i = 0; i < count * kBits / 8; ++i) {
     codes[i] = static_cast<std::uint8_t>(
         kBits == 8 ? wide_codes[i] : wide_codes[2 * i] | wide_codes[2 * i + 1] << 4);

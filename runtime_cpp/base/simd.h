@@ -270,4 +270,22 @@ Simd<T> abs(Simd<T> x) {
   }
 }
 
+/// Combines the lanes of `rows[i]` into lane i, for as many rows as lanes. It overwrites the rows.
+template <int kDistance = kFloatLanes / 2, class Combine>
+[[gnu::always_inline]] inline Floats across_each(Floats* rows, Combine combine) {
+  if constexpr (kDistance == 0) {
+    return rows[0];
+  } else {
+    const Mask<float> is_lower{(lane_numbers() & kDistance) == 0};
+#pragma GCC unroll 8
+    for (int i = 0; i < kDistance; ++i) {
+      const Floats other = select(is_lower, rows[i + kDistance], rows[i]);
+      rows[i] =
+          combine(select(is_lower, rows[i], rows[i + kDistance]),
+                  swap_lanes<kDistance>(other, std::make_integer_sequence<int, kFloatLanes>()));
+    }
+    return across_each<kDistance / 2>(rows, combine);
+  }
+}
+
 }  // namespace meshc

@@ -40,6 +40,9 @@ constexpr void for_each_span(Extent extent, Visit&& visit) {
   if (extent.rows < kFaceSide && extent.columns > kFaceSide) {
     visit(0, extent.rows * kFaceSide);
     visit(kFaceSize, extent.rows * kFaceSide);
+  } else if (extent.rows > kFaceSide && extent.columns <= kFaceSide) {
+    visit(0, kFaceSize);
+    visit(2 * kFaceSize, extent.span() - 2 * kFaceSize);
   } else {
     visit(0, extent.span());
   }

@@ -1,11 +1,11 @@
 // Widens a vector of narrow floats in registers, straight from their stored bytes.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <utility>
 
 #include "base/simd.h"
 
@@ -19,6 +19,21 @@ struct VectorOf {
 
 template <class Lane, int kCount>
 using Vector = typename VectorOf<Lane, kCount>::Type;
+
+/// Whether any bit of a vector is set. Taken apart as an array, it would wait for its own store.
+template <class Lanes>
+[[gnu::always_inline]] inline bool has_any_bit(Lanes lanes) {
+  constexpr int kWords = sizeof(Lanes) / sizeof(std::uint64_t);
+  const auto words = Vector<std::uint64_t, kWords>(lanes);
+  if constexpr (kWords == 2) {
+    return (words[0] | words[1]) != 0;
+  } else {
+    return has_any_bit([&]<int... kLower>(std::integer_sequence<int, kLower...>) {
+      return __builtin_shufflevector(words, words, kLower...) |
+             __builtin_shufflevector(words, words, (kWords / 2 + kLower)...);
+    }(std::make_integer_sequence<int, kWords / 2>()));
+  }
+}
 
 /// One byte for each lane, with its sign extended.
 [[gnu::always_inline]] inline IntLanes load_extended(const void* from) {
@@ -84,8 +99,7 @@ template <int kBits, int kCount>
     least = code < least ? code : least;
   }
 
-  const auto nans = std::bit_cast<std::array<std::uint64_t, kCount / 8>>(least == kNanMagnitude);
-  if (std::ranges::none_of(nans, [](std::uint64_t word) { return word != 0; })) [[likely]] {
+  if (!has_any_bit(least == kNanMagnitude)) [[likely]] {
     return false;
   }
   for (int at = 0; at < count; at += kCount) {

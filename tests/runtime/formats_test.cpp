@@ -2,9 +2,11 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
+#include <random>
 #include <vector>
 
 namespace meshc {
@@ -43,6 +45,35 @@ TEST_CASE("the device rounds bfp8 ties away and truncates bfp4") {
 TEST_CASE("the device's rounding never makes a finite value of a block infinite") {
   const std::array<float, 16> values = {std::numeric_limits<float>::lowest()};
   CHECK(encoded<8>(values, Rounding::Device) == std::vector{254, 0xFF, 0, 0, 0, 0, 0, 0, 0});
+}
+
+TEST_CASE("the device packs a block alike among any others, with or without a NaN in them") {
+  std::mt19937 random(1);
+  std::uniform_real_distribution<float> fraction(-2, 2);
+  for (int blocks = 1; blocks <= 70; ++blocks) {
+    // The last block is the one that may have the NaN.
+    std::vector<float> values((blocks + 1) * 16);
+    for (int block = 0; block < blocks; ++block) {
+      const int exponent = static_cast<int>(random() % 200) - 100;
+      for (int i = 0; i < 16; ++i) {
+        values[block * 16 + i] = std::ldexp(fraction(random), exponent - i % 4 * 2);
+      }
+    }
+
+    for (const float last : {0.0F, std::numeric_limits<float>::quiet_NaN()}) {
+      values.back() = last;
+      std::vector<std::uint8_t> exponents(blocks + 1), codes(values.size());
+      BlockFloat<8>::encode(values.data(), blocks + 1, Rounding::Device, exponents.data(),
+                            codes.data());
+      for (int block = 0; block < blocks; ++block) {
+        std::array<float, 16> own;
+        std::copy_n(&values[block * 16], 16, own.begin());
+        std::vector<int> found(&codes[block * 16], &codes[block * 16 + 8]);
+        found.insert(found.begin(), exponents[block]);
+        REQUIRE(found == encoded<8>(own, Rounding::Device));
+      }
+    }
+  }
 }
 
 TEST_CASE("a code is its magnitude times the block's step, at every exponent") {

@@ -1,5 +1,6 @@
 #include "kernels/attention/few_queries.h"
 
+#include <functional>
 #include <utility>
 
 #include "base/simd_math.h"
@@ -8,21 +9,6 @@ namespace meshc {
 namespace {
 
 constexpr int kRowVectors = kTileSide / kFloatLanes;
-
-/// Leaves the sum of the lanes of `rows[i]` in lane i of `rows[0]`.
-template <int kDistance = kFloatLanes / 2>
-[[gnu::always_inline]] inline void sum_each(Floats* rows) {
-  if constexpr (kDistance > 0) {
-    const Mask<float> is_lower{(lane_numbers() & kDistance) == 0};
-#pragma GCC unroll 8
-    for (int i = 0; i < kDistance; ++i) {
-      const Floats other = select(is_lower, rows[i + kDistance], rows[i]);
-      rows[i] = select(is_lower, rows[i], rows[i + kDistance]) +
-                swap_lanes<kDistance>(other, std::make_integer_sequence<int, kFloatLanes>());
-    }
-    sum_each<kDistance / 2>(rows);
-  }
-}
 
 template <class Visit>
 [[gnu::always_inline]] inline void for_each_lane(Visit visit) {
@@ -62,8 +48,7 @@ void add_scores(const float* query, std::span<const float* const> tiles, int siz
       });
     }
 
-    sum_each(sums);
-    (Floats::load(scores + key) + sums[0]).store(scores + key);
+    (Floats::load(scores + key) + across_each(sums, std::plus<Floats>())).store(scores + key);
   }
   prefetcher = ahead;
 }

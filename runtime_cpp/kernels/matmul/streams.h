@@ -88,8 +88,7 @@ struct StreamOfBlocks {
         }
       }
     });
-    const auto words = std::bit_cast<std::array<std::uint64_t, kFloatLanes / 2>>(is_extreme);
-    return !has_nan && std::ranges::all_of(words, [](std::uint64_t word) { return word == 0; });
+    return !has_nan && !has_any_bit(is_extreme);
   }
 
   [[gnu::always_inline]] void load(std::size_t face_row, std::int32_t mask, TileRow& row) const {
